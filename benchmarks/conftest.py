@@ -1,0 +1,52 @@
+import time
+
+import pytest
+from inputs import OUTPUT, SOURCE
+from threadpoolctl import threadpool_limits
+
+import gridproj
+
+TABLES = []
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    OUTPUT.mkdir(parents=True, exist_ok=True)
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture
+def race(benchmark):
+    """Times calls in turn, so that all meet the same machine, and gives each one's median seconds."""
+
+    def run(calls, rounds):
+        seconds = {name: [] for name in calls}
+
+        def one_round():
+            for name, call in calls.items():
+                start = time.perf_counter()
+                call()
+                seconds[name].append(time.perf_counter() - start)
+
+        benchmark.pedantic(one_round, rounds=rounds)
+        medians = {name: sorted(times)[len(times) // 2] for name, times in seconds.items()}
+        benchmark.extra_info.update({str(name): value for name, value in medians.items()})
+        return medians
+
+    return run
+
+
+@pytest.fixture
+def report():
+    """Takes a title and a table's rows, the first being its header, and prints them at the end."""
+    return lambda title, rows: TABLES.append((title, [[str(cell) for cell in r] for r in rows]))
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.section(f"{SOURCE} data, {gridproj.SIMD} build")
+    for title, rows in TABLES:
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        terminalreporter.line(f"\n{title}\n")
+        for row in rows[0], ["-" * width for width in widths], *rows[1:]:
+            terminalreporter.line(f"| {' | '.join(map(str.ljust, row, widths))} |")

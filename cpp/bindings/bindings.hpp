@@ -1,0 +1,44 @@
+// What the binding files share. Arguments are checked in Python before they come here.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <numeric>
+#include <vector>
+
+#include "geometry/frame.hpp"
+#include "support/parallel.hpp"
+
+namespace gridproj {
+
+namespace py = pybind11;
+
+template <class T>
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+// `array` must be (n, 3), C-contiguous, and float32 or float64.
+Points as_points(const py::array& array);
+
+inline std::vector<int> all_rows(const Points& points) {
+  std::vector<int> rows(points.size);
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
+}
+
+void check_signals();
+
+// Runs `work` without the GIL, on up to `threads` threads, until it ends or the user presses
+// Ctrl-C.
+auto run(int threads, auto work) {
+  const py::gil_scoped_release released;
+  const Job job(threads, check_signals);
+  return work();
+}
+
+void bind_support(py::module_& module);
+void bind_geometry(py::module_& module);
+void bind_projection(py::module_& module);
+
+}  // namespace gridproj

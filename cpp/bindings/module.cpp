@@ -1,0 +1,8 @@
+// Built once for each instruction set, under the name that GRIDPROJ_MODULE gives.
+#include "bindings/bindings.hpp"
+
+PYBIND11_MODULE(GRIDPROJ_MODULE, module) {
+  gridproj::bind_support(module);
+  gridproj::bind_geometry(module);
+  gridproj::bind_projection(module);
+}

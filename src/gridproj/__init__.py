@@ -1,0 +1,29 @@
+"""Draw 3D point clouds as images in which neighbours stay neighbours."""
+
+from gridproj._core import SIMD
+from gridproj.pixels import rasterize, unproject
+from gridproj.projection import Embedding, embed, project, project_batch
+from gridproj.stages import (
+    balanced_kmeans,
+    delaunay_edges,
+    discretize,
+    kamada_kawai,
+    shortest_paths,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "SIMD",
+    "Embedding",
+    "balanced_kmeans",
+    "delaunay_edges",
+    "discretize",
+    "embed",
+    "kamada_kawai",
+    "project",
+    "project_batch",
+    "rasterize",
+    "shortest_paths",
+    "unproject",
+]

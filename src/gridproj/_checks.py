@@ -1,0 +1,84 @@
+"""Turns users' arguments into what the core takes, or raises a ValueError that says why not."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+MAX_POINTS = 1_000_000_000
+
+
+def numeric(value: ArrayLike, name: str, kinds: str = "biuf") -> NDArray[Any]:
+    try:
+        array = np.asarray(value)
+        if array.dtype == object:  # as from a table with mixed columns
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from None
+    if array.dtype.kind not in kinds:
+        raise ValueError(f"{name} has dtype {array.dtype}; convert it to real numbers")
+    return array
+
+
+def coordinates(
+    value: ArrayLike, name: str = "points", columns: int = 3, limit: int = MAX_POINTS
+) -> NDArray[Any]:
+    """Finite (n, columns) coordinates, as contiguous float32 or float64."""
+    array = numeric(value, name)
+    if array.size == 0:
+        raise ValueError(f"{name} is empty, with shape {array.shape}; give at least one point")
+    if array.ndim != 2 or array.shape[1] != columns:
+        advice = ""
+        if array.ndim == 2 and array.shape[0] == columns:
+            advice = f"; pass {name}.T"
+        elif array.ndim == 2 and array.shape[1] > columns:
+            advice = f"; pass {name}[:, :{columns}]"
+        elif array.ndim == 3 and array.shape[2] == columns:
+            advice = "; pass one cloud, or use project_batch for several"
+        raise ValueError(f"{name} must have shape (n, {columns}), not {array.shape}{advice}")
+    if len(array) > limit:
+        raise ValueError(f"{name} has {len(array):,} rows; give at most {limit:,} at a time")
+    array = np.require(array, np.float32 if array.dtype == np.float32 else np.float64, "CA")
+    finite = np.isfinite(array)
+    if not finite.all():
+        row = int(finite.argmin()) // columns
+        raise ValueError(
+            f"{name} has NaN or infinity, first in row {row}: {array[row].tolist()}; "
+            f"keep only {name}[np.isfinite({name}).all(axis=1)]"
+        )
+    return array
+
+
+def integer(value: Any, name: str, low: int = 1, high: int = 2**31 - 1) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise ValueError(f"{name} must be a whole number, not {value!r}") from None
+    if not low <= number <= high:
+        raise ValueError(f"{name} must be from {low} to {high:,}, not {number}")
+    return number
+
+
+def alpha(value: Any) -> float:
+    if not isinstance(value, float | numbers.Real) or not 1 <= value < math.inf:
+        raise ValueError(f"alpha must be a finite number of at least 1, not {value!r}")
+    return float(value)
+
+
+def seed(value: Any) -> int:
+    return integer(value, "seed", 0, 2**64 - 1)
+
+
+def threads(value: Any) -> int:
+    """None means every core that this process may use."""
+    if value is not None:
+        return integer(value, "threads")
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
