@@ -16,12 +16,14 @@ ours = partial(gridproj.project, threads=1)
 # The peak is the process's own high-water mark: getrusage would include its parent's.
 MEASURE_MEMORY = """
 import re, sys, numpy, gridproj
-def status(key): return 1024 * int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+def status(key):
+    return 1024 * int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
 points = numpy.load(sys.argv[1])
 gridproj.project(points[:100])
 before = status("VmRSS")
 img, idx = gridproj.project(points)
-print(img.shape[0] ** 2 / len(points), (status("VmHWM") - before - img.nbytes - idx.nbytes) / len(points))
+extra = status("VmHWM") - before - img.nbytes - idx.nbytes
+print(img.shape[0] ** 2 / len(points), extra / len(points))
 """
 
 

@@ -18,7 +18,7 @@ def one_thread():
 
 @pytest.fixture
 def race(benchmark):
-    """Times calls in turn, so that all meet the same machine, and gives each one's median seconds."""
+    """Times calls in turn, so that all meet the same machine, and gives their median seconds."""
 
     def run(calls, rounds):
         seconds = {name: [] for name in calls}

@@ -27,6 +27,14 @@ inline std::vector<int> all_rows(const Points& points) {
   return rows;
 }
 
+// An array that takes over the vector's memory.
+template <class T>
+Array<T> to_array(std::vector<T>&& values) {
+  const auto* owned = new std::vector<T>(std::move(values));
+  const py::capsule owner(owned, [](void* p) { delete static_cast<std::vector<T>*>(p); });
+  return Array<T>(owned->size(), owned->data(), owner);
+}
+
 void check_signals();
 
 // Runs `work` without the GIL, on up to `threads` threads, until it ends or the user presses
@@ -40,5 +48,6 @@ auto run(int threads, auto work) {
 void bind_support(py::module_& module);
 void bind_geometry(py::module_& module);
 void bind_projection(py::module_& module);
+void bind_text(py::module_& module);
 
 }  // namespace gridproj

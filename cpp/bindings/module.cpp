@@ -5,4 +5,5 @@ PYBIND11_MODULE(GRIDPROJ_MODULE, module) {
   gridproj::bind_support(module);
   gridproj::bind_geometry(module);
   gridproj::bind_projection(module);
+  gridproj::bind_text(module);
 }

@@ -1,6 +1,7 @@
 """Draw 3D point clouds as images in which neighbours stay neighbours."""
 
 from gridproj._core import SIMD
+from gridproj.io import PointCloud, read, write
 from gridproj.pixels import rasterize, unproject
 from gridproj.projection import Embedding, embed, project, project_batch
 from gridproj.stages import (
@@ -16,6 +17,7 @@ __version__ = "0.1.0"
 __all__ = [
     "SIMD",
     "Embedding",
+    "PointCloud",
     "balanced_kmeans",
     "delaunay_edges",
     "discretize",
@@ -24,6 +26,8 @@ __all__ = [
     "project",
     "project_batch",
     "rasterize",
+    "read",
     "shortest_paths",
     "unproject",
+    "write",
 ]

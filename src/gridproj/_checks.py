@@ -46,7 +46,7 @@ def coordinates(
         raise ValueError(f"{name} must have shape (n, {columns}), not {array.shape}{advice}")
     if len(array) > limit:
         raise ValueError(f"{name} has {len(array):,} rows; give at most {limit:,} at a time")
-    array = np.require(array, np.float32 if array.dtype == np.float32 else np.float64, "CA")
+    array = np.require(array, np.float32 if array.dtype == np.float32 else np.float64, ["C", "A"])
     finite = np.isfinite(array)
     if not finite.all():
         row = int(finite.argmin()) // columns
@@ -68,7 +68,7 @@ def integer(value: Any, name: str, low: int = 1, high: int = 2**31 - 1) -> int:
 
 
 def alpha(value: Any) -> float:
-    if not isinstance(value, float | numbers.Real) or not 1 <= value < math.inf:
+    if not isinstance(value, float | numbers.Real) or not 1 <= float(value) < math.inf:
         raise ValueError(f"alpha must be a finite number of at least 1, not {value!r}")
     return float(value)
 

@@ -30,3 +30,14 @@ def kamada_kawai_dense(matrix: NDArray[Any], sweeps: int, seed: int, /) -> NDArr
 def kamada_kawai_sparse(
     offsets: NDArray[Any], targets: NDArray[Any], weights: NDArray[Any], sweeps: int, seed: int, /
 ) -> NDArray[np.float64]: ...
+def parse_rows(
+    data: bytes, start: int, max_rows: int, delimiter: str, spans: bool, /
+) -> tuple[
+    NDArray[np.float64],
+    NDArray[np.uint8],
+    NDArray[np.int64],
+    NDArray[np.int64],
+    NDArray[np.int64],
+    int,
+    int,
+]: ...

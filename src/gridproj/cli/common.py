@@ -1,0 +1,95 @@
+"""Options, messages and checks that the commands share."""
+
+import json
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gridproj.io.output import atomic_output, check_output
+
+Input = Annotated[Path, typer.Argument(metavar="FILE", help="A point cloud or mesh.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Seed = Annotated[int, typer.Option(help="One seed gives the same result on every run.")]
+Threads = Annotated[int | None, typer.Option(help="[default: every core]")]
+
+_PATIENCE = 0.5  # seconds before a progress bar appears
+
+
+def printable(text: str) -> str:
+    """One line, in which names from a file cannot steer the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def report(result: Any, text: str, as_json: bool) -> None:
+    print(json.dumps(result) if as_json else "\n".join(map(printable, text.split("\n"))))
+
+
+def check_target(output: Path, suffixes: tuple[str, ...], force: bool, *inputs: Path) -> None:
+    if output.suffix.lower() not in suffixes:
+        raise ValueError(f"{output}: the output must end in one of {' '.join(suffixes)}")
+    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
+        raise ValueError(f"{output}: it is the input too; choose another output")
+    check_output(output, force)
+
+
+def save_figure(figure: Any, path: Path, force: bool) -> None:
+    with atomic_output(path, force) as file:
+        figure.savefig(file, format="png")
+
+
+@contextmanager
+def about(path: Path) -> Iterator[None]:
+    """Names the file in errors about its contents."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+@contextmanager
+def progress(total: float) -> Iterator[Callable[[str, float], None]]:
+    """A bar on the terminal. Call the result with what is under way and how much is done."""
+    if not sys.stderr.isatty():
+        yield lambda doing, done: None
+        return
+    state, finished = ["", 0.0], threading.Event()
+
+    def show() -> None:  # short work never pays for importing Rich
+        if finished.wait(_PATIENCE):
+            return
+        from rich import progress as bars
+        from rich.console import Console
+
+        text = bars.TextColumn("{task.description}", markup=False)
+        columns = (
+            bars.SpinnerColumn(),
+            text,
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TimeElapsedColumn(),
+        )
+        with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task(str(state[0]), total=total)
+            while not finished.wait(0.1):
+                bar.update(task, description=str(state[0]), completed=float(str(state[1])))
+
+    def update(doing: str, done: float) -> None:
+        state[:] = printable(doing), done
+
+    painter = threading.Thread(target=show)
+    painter.start()
+    try:
+        yield update
+    finally:
+        finished.set()
+        painter.join()

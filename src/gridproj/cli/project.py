@@ -1,0 +1,119 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+import gridproj
+from gridproj.cli import common
+from gridproj.cli.common import Force, Input, Json, Seed, Threads
+
+
+def project(
+    file: Input,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="An .npz of img and idx, or a .png to look at.")
+    ],
+    features: Annotated[
+        str, typer.Option(help="Fields to add as channels, as in red,green,blue.")
+    ] = "",
+    sample: Annotated[
+        int | None,
+        typer.Option(help="Project this many points on a mesh's surface, not its vertices."),
+    ] = None,
+    clusters: Annotated[
+        str | None, typer.Option(help="The branching at each level, as in 32 or 40,40.")
+    ] = None,
+    grid: Annotated[
+        str | None, typer.Option(help="Each level's side, as in 16,16, or one side for all.")
+    ] = None,
+    alpha: Annotated[
+        float, typer.Option(help="A cluster may hold this many times the mean.")
+    ] = 1.2,
+    distance: Annotated[str, typer.Option(help="delaunay, hops, knn or euclidean.")] = "delaunay",
+    up: Annotated[str, typer.Option(help="The axis that points up in a .png: x, y or z.")] = "z",
+    seed: Seed = 0,
+    threads: Threads = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Draw a cloud as an image, with a pixel for each point.
+
+    \b
+    Examples:
+      gridproj project chair.ply -o chair.npz
+      gridproj project chair.obj --sample 2048 --up y -o chair.png
+      gridproj project scan.laz --features intensity -o scan.npz
+    """
+    common.check_target(output, (".npz", ".png"), force, file)
+    options: dict[str, Any] = {
+        "clusters": _levels(clusters, "--clusters"),
+        "grid": _levels(grid, "--grid"),
+        "alpha": alpha,
+        "distance": distance,
+        "seed": seed,
+        "threads": threads,
+    }
+    with common.progress(3) as step:
+        step(f"reading {file.name}", 0)
+        cloud = gridproj.read(file, sample=sample, seed=seed)
+        valid = cloud.valid
+        points = cloud.points if valid.all() else cloud.points[valid]
+        step("projecting", 1)
+        with common.about(file):
+            if not len(points):
+                raise ValueError("it has no points")
+            channels = _channels(cloud, features, valid)
+            if output.suffix.lower() == ".png":
+                from gridproj import plot
+
+                layout = gridproj.embed(points, **options)
+                shape: tuple[int, ...] = layout.shape
+                step("drawing", 2)
+                common.save_figure(plot.projection(points, layout, up=up), output, force)
+            else:
+                from gridproj.io.projections import save_projection
+
+                extra = np.column_stack(list(channels.values())) if channels else None
+                img, idx = gridproj.project(points, extra, **options)
+                shape = img.shape
+                step(f"writing {output.name}", 2)
+                save_projection(
+                    output,
+                    img,
+                    idx,
+                    valid=valid,
+                    channels=["x", "y", "z", *channels],
+                    overwrite=force,
+                )
+    left_out = len(cloud) - len(points)
+    if left_out:
+        common.say(
+            f"{left_out:,} of {len(cloud):,} rows are NaN and were left out; their idx is -1"
+        )
+    result = {"output": str(output), "points": len(points), "left_out": left_out, "shape": shape}
+    common.report(
+        result, f"{output}: {len(points):,} points in {shape[0]} x {shape[1]} pixels", as_json
+    )
+
+
+def _levels(text: str | None, option: str) -> int | list[int] | None:
+    if text is None:
+        return None
+    try:
+        levels = [int(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise ValueError(f"{option} takes whole numbers such as 16,16, not {text!r}") from None
+    return levels[0] if len(levels) == 1 else levels
+
+
+def _channels(cloud: gridproj.PointCloud, features: str, valid: Any) -> dict[str, Any]:
+    channels: dict[str, Any] = {}
+    for name in filter(None, map(str.strip, features.split(","))):
+        values = cloud.field(name)[valid]
+        channels |= (
+            {name: values}
+            if values.ndim == 1
+            else {f"{name}_{i}": c for i, c in enumerate(values.T)}
+        )
+    return channels

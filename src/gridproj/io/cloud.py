@@ -1,0 +1,109 @@
+"""A point cloud in memory, whichever file it came from."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gridproj import _checks
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+
+class PointCloud:
+    """Points and their fields.
+
+    Attributes:
+        points: (n, 3) float32 or float64, in the file's order and unit. Rows of an organised scan
+            that hold no point are NaN.
+        fields: per-point arrays by name. Colour is `red`, `green` and `blue`, then there are
+            `intensity` and `classification`; others keep the file's name. Values are as stored.
+        faces: (m, 3) rows of `points`, for a mesh.
+        header: what the format's library says of the file, for LAS and PCD. `write` keeps it when
+            the format stays the same.
+
+    >>> len(PointCloud(np.zeros((5, 3)), {"intensity": np.arange(5)}))
+    5
+    """
+
+    def __init__(
+        self,
+        points: ArrayLike,
+        fields: dict[str, NDArray[Any]] | None = None,
+        *,
+        faces: NDArray[np.int64] | None = None,
+        header: Any = None,
+    ) -> None:
+        self.points: NDArray[Any] = _checks.numeric(points, "points")
+        self.fields = dict(fields or {})
+        self.faces = faces
+        self.header = header
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __repr__(self) -> str:
+        return f"<PointCloud of {len(self):,} points, fields: {', '.join(self.fields) or 'none'}>"
+
+    @property
+    def crs(self) -> Any:
+        """The `pyproj.CRS` that a LAS file states, or None."""
+        return self.header.parse_crs() if hasattr(self.header, "parse_crs") else None
+
+    @property
+    def valid(self) -> NDArray[np.bool_]:
+        """(n,): which rows hold a point."""
+        x, y, z = np.isfinite(self.points).T
+        valid: NDArray[np.bool_] = x & y & z
+        return valid
+
+    def field(self, name: str) -> NDArray[Any]:
+        """A field by name, or a ValueError that lists the ones there are."""
+        if name not in self.fields:
+            raise ValueError(f"no field {name!r}; it has {', '.join(self.fields) or 'none'}")
+        return self.fields[name]
+
+    def sample_surface(self, count: int, seed: int = 0) -> PointCloud:
+        """Points spread evenly over a mesh. Each has the fields of its face's nearest corner."""
+        count = _checks.integer(count, "sample", 1, 100_000_000)
+        if self.faces is None:
+            raise ValueError("it has no faces, and only a mesh can be sampled")
+        rng = np.random.default_rng(_checks.seed(seed))
+        corners = self.points[self.faces].astype(np.float64)
+        areas = np.linalg.norm(np.cross(*np.diff(corners, axis=1).swapaxes(0, 1)), axis=1)
+        areas[~np.isfinite(areas)] = 0
+        if not areas.any():
+            raise ValueError("its faces have no area to sample")
+        face = rng.choice(len(areas), count, p=areas / areas.sum())
+        weights = rng.dirichlet(np.ones(3), count)
+        nearest = self.faces[face, weights.argmax(axis=1)]
+        return PointCloud(
+            np.einsum("nc,ncd->nd", weights, corners[face]),
+            {name: values[nearest] for name, values in self.fields.items()},
+        )
+
+
+def checked(cloud: PointCloud | ArrayLike) -> PointCloud:
+    """The cloud with float points and an array for each field, or a ValueError."""
+    if not isinstance(cloud, PointCloud):
+        cloud = PointCloud(cloud)
+    points = _checks.numeric(cloud.points, "points")
+    if points.ndim != 2 or points.shape[1] != 3:
+        raise ValueError(f"points must have shape (n, 3), not {points.shape}")
+    fields = {}
+    for name, values in cloud.fields.items():
+        if not isinstance(name, str) or name.lower() in ("", "x", "y", "z"):
+            raise ValueError(f"a field cannot be called {name!r}; rename it")
+        array = np.asarray(values)
+        if array.shape[:1] != points.shape[:1] or array.ndim > 2:
+            n = len(points)
+            raise ValueError(
+                f"field {name!r} must have shape ({n},) or ({n}, c), not {array.shape}"
+            )
+        if array.dtype.kind not in "biufU":
+            raise ValueError(f"field {name!r} has dtype {array.dtype}; make it numbers or str")
+        fields[name] = array
+    points = points.astype(np.result_type(points, np.float32), copy=False)
+    return PointCloud(points, fields, faces=cloud.faces, header=cloud.header)

@@ -1,0 +1,142 @@
+"""Works out how a table of text is laid out: its separator, its first point and its columns."""
+
+from __future__ import annotations
+
+import csv
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from gridproj.io.columns import AXES, COLOUR, standard_names
+from gridproj.io.rows import EMPTY, LONG_INTEGER, TEXT, Rows, parse_rows
+
+_SAMPLE = 400  # rows, comments aside
+_DELIMITERS = ";\t|, "
+_PTS_COLUMNS = {4: ("intensity",), 6: COLOUR, 7: ("intensity", *COLOUR)}
+
+
+class Header(NamedTuple):
+    delimiter: str
+    start: int  # of the first point's line
+    names: tuple[str, ...]
+    claimed: int | None  # the number of points, if a line of its own states it
+
+
+class _Reading(NamedTuple):
+    """The first rows, as one delimiter splits them."""
+
+    score: int  # how many numbers its rows of points hold
+    delimiter: str
+    rows: Rows
+    first: int  # row that is a point
+    width: int
+
+
+def find(data: bytes, is_pts: bool) -> Header:
+    if b"\0" in data[:1024]:
+        raise ValueError("it is not UTF-8 text; if it is UTF-16, save it as UTF-8")
+    head = data[: parse_rows(data, 0, _SAMPLE).end] if len(data) > 4096 else data
+    readings = [_read(head, each) for each in _DELIMITERS if each.encode() in head] or [
+        _read(head, " ")
+    ]
+    best = max(readings, key=lambda reading: reading.score)
+    if best.score == 0:
+        raise ValueError(
+            "it has no lines of three or more numbers, split by commas, semicolons, tabs or spaces"
+        )
+    start = int(best.rows.offsets[best.first])
+    count = _count_above(best)
+    lines = data[:start].decode(errors="replace").splitlines()
+    return Header(best.delimiter, start, _names_in(lines, best) or _unnamed(best, is_pts), count)
+
+
+def _read(head: bytes, delimiter: str) -> _Reading:
+    rows = parse_rows(head, 0, delimiter=delimiter)
+    widths = rows.widths
+    if len(widths):
+        numbers = np.add.reduceat(rows.kinds <= LONG_INTEGER, rows.firsts[:-1], dtype=np.intp)
+        numbers[numbers < 3] = 0
+        scores = np.bincount(widths, numbers)
+        width = int(scores.argmax())
+        first = int(((widths == width) & (numbers > 0)).argmax())
+        return _Reading(int(scores[width]), delimiter, rows, first, width)
+    return _Reading(0, delimiter, rows, 0, 0)
+
+
+def _count_above(reading: _Reading) -> int | None:
+    """The count line's value. A damaged point above the first good one is not taken for a title."""
+    rows, count = reading.rows, None
+    for row in range(reading.first):
+        cells = slice(rows.firsts[row], rows.firsts[row + 1])
+        kinds, values = rows.kinds[cells], rows.values[cells]
+        numbers = values[kinds <= LONG_INTEGER]
+        if (
+            len(numbers) == 1
+            and TEXT not in kinds
+            and kinds[0] != EMPTY
+            and numbers[0].is_integer()
+        ):
+            count = int(numbers[0])
+        elif len(numbers) and (
+            TEXT not in kinds or (len(numbers) >= 2 and len(kinds) == reading.width)
+        ):
+            raise rows.error(
+                row, f"looks like a point, but not one of {reading.width} columns like the rest"
+            )
+    return count
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    line = line.strip(" ").lstrip("#/% ")
+    if delimiter not in line or (delimiter == " " and re.search("[,;\t]", line)):
+        delimiter = next((each for each in _DELIMITERS if each in line), " ")
+    if delimiter == " ":  # a unit belongs to the name before it
+        line = re.sub(r" +(?=[(\[])", "", line.rstrip())
+    return [
+        cell.strip()
+        for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    ]
+
+
+def _names_in(lines: list[str], reading: _Reading) -> tuple[str, ...] | None:
+    """The names from the lowest line above the points that has x, y and z."""
+    width, unplaced = reading.width, None
+    for line in reversed(lines):
+        cells = _split(line, reading.delimiter)
+        while cells and not cells[-1]:
+            cells.pop()
+        names = standard_names(tuple(cells))
+        is_remark = reading.delimiter == " " or line.lstrip().startswith(("#", "/", "%"))
+        if all(axis in names for axis in AXES):
+            if len(names) <= width and _empty_from(reading, len(names)):
+                names += ("",) * (width - len(names))
+                return tuple(name or f"column_{i + 1}" for i, name in enumerate(names))
+            order = [name for name in names if name in AXES]
+            if (
+                not is_remark
+                or tuple(order) != AXES
+                or (names[:3] != AXES and len(names) < width + 2 and width > 3)
+            ):
+                raise ValueError(f"its header has {len(names)} names for {width} columns: {line!r}")
+        elif len(cells) == width and (
+            ("x" in names and "y" in names) or (width > 3 and not is_remark)
+        ):
+            unplaced = line
+    if unplaced:
+        raise ValueError(f"its header does not say which columns are x, y and z: {unplaced!r}")
+    return None
+
+
+def _empty_from(reading: _Reading, column: int) -> bool:
+    first = reading.rows.firsts[reading.first]
+    return bool((reading.rows.kinds[first + column : first + reading.width] == EMPTY).all())
+
+
+def _unnamed(reading: _Reading, is_pts: bool) -> tuple[str, ...]:
+    """The first three numbers are x, y and z. Only PTS says what the others are."""
+    first = reading.rows.firsts[reading.first]
+    numeric = (reading.rows.kinds[first : first + reading.width] <= LONG_INTEGER).nonzero()[0]
+    known = AXES + (_PTS_COLUMNS.get(len(numeric), ()) if is_pts else ())
+    names = dict(zip(numeric.tolist(), known, strict=False))
+    return tuple(names.get(i, f"column_{i + 1}") for i in range(reading.width))
