@@ -19,9 +19,11 @@ def folder(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("command", [[], ["demo"], ["info"], ["project"]])
+@pytest.mark.parametrize(
+    "command", ["", "demo", "info", "project", "segment", "models", "train", "evaluate"]
+)
 def test_help_has_examples(tmp_path, command):
-    assert "Examples:\n    gridproj " in run(tmp_path, *command, "--help").stdout
+    assert "Examples:\n    gridproj " in run(tmp_path, *command.split(), "--help").stdout
 
 
 def test_demo_replaces_nothing(tmp_path):

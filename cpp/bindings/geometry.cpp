@@ -1,5 +1,6 @@
 #include "bindings/bindings.hpp"
 #include "geometry/delaunay.hpp"
+#include "geometry/neighbours.hpp"
 
 namespace gridproj {
 namespace {
@@ -22,8 +23,18 @@ py::array delaunay_edges(const Array<double>& xyz) {
   return edges;
 }
 
+py::array nearest_rows(const py::array& references, const py::array& queries, int threads) {
+  const Points known = as_points(references), asked = as_points(queries);
+  Array<int32_t> rows(asked.size);
+  run(threads, [&, out = rows.mutable_data()] { nearest(known, asked, out); });
+  return rows;
+}
+
 }  // namespace
 
-void bind_geometry(py::module_& module) { module.def("delaunay_edges", delaunay_edges); }
+void bind_geometry(py::module_& module) {
+  module.def("delaunay_edges", delaunay_edges);
+  module.def("nearest", nearest_rows);
+}
 
 }  // namespace gridproj

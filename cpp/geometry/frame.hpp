@@ -5,6 +5,7 @@
 #include <span>
 #include <variant>
 
+#include "geometry/predicates.hpp"
 #include "support/arrays.hpp"
 
 namespace gridproj {
@@ -13,6 +14,11 @@ namespace gridproj {
 struct Points {
   std::variant<const float*, const double*> xyz;
   int size;
+
+  Point operator[](size_t row) const {
+    return std::visit([=](auto* p) { return Point{p[3 * row], p[3 * row + 1], p[3 * row + 2]}; },
+                      xyz);
+  }
 };
 
 // The given rows, centred on their mean and scaled into [-1, 1]. Empty gaps more than `max_gap`

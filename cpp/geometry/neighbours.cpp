@@ -21,6 +21,37 @@ Matrix<float> euclidean_distances(const Cloud& cloud) {
   return distances;
 }
 
+void nearest(const Points& references, const Points& queries, int32_t* rows) {
+  // In float32, measured from the first reference in units of their spread.
+  const Point origin = references[0];
+  double reach = 1e-300;
+  for (int i = 0; i < references.size; ++i)
+    for (int a = 0; a < 3; ++a)
+      reach = std::max(reach, std::abs(references[i][a] / 2 - origin[a] / 2));
+  const auto near_origin = [&](const Points& points, int first, int size) {
+    Cloud cloud(size);
+    for (int i = 0; i < size; ++i)
+      for (int a = 0; a < 3; ++a)
+        cloud[a][i] =
+            float(std::clamp((points[first + i][a] / 2 - origin[a] / 2) / reach, -1e3, 1e3));
+    return cloud;
+  };
+  const Cloud known = near_origin(references, 0, references.size);
+
+  constexpr int kTask = 4096, kVectors = 4;
+  const int tasks = (queries.size + kTask - 1) / kTask;
+  parallel_for(tasks, tasks, [&](int task) {
+    const int first = task * kTask, size = std::min(kTask, queries.size - first);
+    const Cloud asked = near_origin(queries, first, size);
+    for (int i = 0; i < size; i += kVectors * kLanes) {
+      Cheapest<kVectors> block(asked, i);
+      for (int j = 0; j < known.size; ++j) block.offer(known, j, 0);
+      std::memcpy(rows + first + i, block.choice,
+                  std::min<size_t>(sizeof block.choice, 4 * (size - i)));
+    }
+  });
+}
+
 Graph radius_graph(const Matrix<float>& distances, const float* radii) {
   const int size = distances.rows;
   std::vector<Edge> edges;

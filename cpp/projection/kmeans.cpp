@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "geometry/neighbours.hpp"
 #include "projection/bisect.hpp"
 #include "support/parallel.hpp"
 
@@ -105,23 +106,9 @@ class Lloyd {
   }
 
   void choose(int first, std::span<const int> candidates) {
-    Floats x[kBlockVectors], y[kBlockVectors], z[kBlockVectors], best[kBlockVectors];
-    Ints choice[kBlockVectors] = {};
-    for (int v = 0; v < kBlockVectors; ++v) {
-      const int i = std::min(first + v * kLanes, cloud_.size);
-      x[v] = load(cloud_[0] + i), y[v] = load(cloud_[1] + i), z[v] = load(cloud_[2] + i);
-      best[v] = splat(1e30f);
-    }
-    for (const int c : candidates) {
-      for (int v = 0; v < kBlockVectors; ++v) {
-        const Floats dx = x[v] - centers[0][c], dy = y[v] - centers[1][c],
-                     dz = z[v] - centers[2][c];
-        const Floats cost = prices_[c] + dx * dx + dy * dy + dz * dz;
-        choice[v] = cost < best[v] ? splat(c) : choice[v];
-        best[v] = min(cost, best[v]);
-      }
-    }
-    for (int v = 0; v < kBlockVectors; ++v) store(choices_ + first + v * kLanes, choice[v]);
+    Cheapest<kBlockVectors> block(cloud_, first);
+    for (const int c : candidates) block.offer(centers, c, prices_[c]);
+    for (int v = 0; v < kBlockVectors; ++v) store(choices_ + first + v * kLanes, block.choice[v]);
   }
 
   void relabel(int point, int to) {

@@ -1,6 +1,7 @@
 """Draw 3D point clouds as images in which neighbours stay neighbours."""
 
 from gridproj._core import SIMD
+from gridproj.inference import load_model
 from gridproj.io import PointCloud, read, write
 from gridproj.pixels import rasterize, unproject
 from gridproj.projection import Embedding, embed, project, project_batch
@@ -23,6 +24,7 @@ __all__ = [
     "discretize",
     "embed",
     "kamada_kawai",
+    "load_model",
     "project",
     "project_batch",
     "rasterize",

@@ -1,7 +1,8 @@
-"""Measures of a layout."""
+"""Measures of a layout and of labels."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from gridproj import _checks
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+    from numpy.typing import ArrayLike, NDArray
 
 
 def neighbour_recall(points: ArrayLike, idx: ArrayLike) -> float:
@@ -43,3 +44,28 @@ def collision_rate(idx: ArrayLike) -> float:
     pixels = _checks.coordinates(idx, "idx", 2).astype(np.float64)
     counts = np.unique(pixels.view(np.complex128), return_counts=True)[1]
     return float(counts[counts > 1].sum() / len(pixels))
+
+
+def overlaps(truth: ArrayLike, prediction: ArrayLike, codes: ArrayLike) -> NDArray[np.int64]:
+    """(2, codes): for each code, the points that have it in both, then in either.
+
+    >>> overlaps([1, 1, 2, 2], [1, 2, 2, 2], [1, 2, 3]).tolist()
+    [[1, 2, 0], [2, 3, 0]]
+    """
+    truth, prediction = np.asarray(truth), np.asarray(prediction)
+    if truth.shape != prediction.shape:
+        raise ValueError(f"truth has shape {truth.shape}, but prediction {prediction.shape}")
+    pairs = [(truth == code, prediction == code) for code in np.asarray(codes)]
+    return np.array([[np.count_nonzero(a & b), np.count_nonzero(a | b)] for a, b in pairs]).T
+
+
+def shape_iou(counts: NDArray[np.int64]) -> float:
+    """ShapeNetPart's score from one shape's `overlaps`: a part that neither has counts as 1."""
+    both, either = counts
+    return float(np.where(either > 0, both / either.clip(min=1), 1).mean())
+
+
+def pooled_iou(counts: Iterable[NDArray[np.int64]]) -> NDArray[np.float64]:
+    """PartNet's score for each part, from the `overlaps` of all shapes; NaN if none has it."""
+    both, either = np.sum(list(counts), axis=0)
+    return np.where(either > 0, both / either.clip(min=1), np.nan)

@@ -6,7 +6,7 @@ import warnings
 import typer
 
 from gridproj import __version__
-from gridproj.cli import demo, info, project
+from gridproj.cli import demo, evaluate, info, models, project, segment, train
 from gridproj.cli.common import say
 
 app = typer.Typer(
@@ -16,19 +16,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in demo.demo, info.info, project.project:
-    app.command()(command)
+for module in demo, info, project, segment, models, train, evaluate:
+    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 
 @app.callback(invoke_without_command=True)
 def options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
-    """Draw point clouds as images in which neighbours stay neighbours.
+    """Draw point clouds as images in which neighbours stay neighbours, and label their parts.
 
     \b
     Examples:
       gridproj demo
       gridproj info scan.laz
       gridproj project chair.ply -o chair.npz
+      gridproj segment chair.ply --model shapenet-parts -o labelled.ply
     """
     if version:
         print(__version__)
@@ -42,7 +43,7 @@ def main() -> None:
         return
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    except ValueError as error:
+    except (ValueError, ModuleNotFoundError) as error:
         cause = str(error)
     except MemoryError:
         cause = "out of memory"

@@ -17,6 +17,9 @@ Force = Annotated[bool, typer.Option("--force", help="Replace an existing output
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(help="One seed gives the same result on every run.")]
 Threads = Annotated[int | None, typer.Option(help="[default: every core]")]
+Model = Annotated[str, typer.Option(help="A ready-made model's name, or a trained one's folder.")]
+Data = Annotated[Path, typer.Option(help="ShapeNetPart, a PartNet task, or your labelled files.")]
+Device = Annotated[str | None, typer.Option(help="[default: cuda if there is one, else cpu]")]
 
 _PATIENCE = 0.5  # seconds before a progress bar appears
 
@@ -28,6 +31,13 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def say_left_out(file: Path, valid: Any, outcome: str) -> int:
+    count = len(valid) - int(valid.sum())
+    if count:
+        say(f"{file}: {count:,} of {len(valid):,} rows are NaN and were left out; {outcome}")
+    return count
 
 
 def report(result: Any, text: str, as_json: bool) -> None:
@@ -62,7 +72,7 @@ def progress(total: float) -> Iterator[Callable[[str, float], None]]:
     if not sys.stderr.isatty():
         yield lambda doing, done: None
         return
-    state, finished = ["", 0.0], threading.Event()
+    finished, doing, done = threading.Event(), "", 0.0
 
     def show() -> None:  # short work never pays for importing Rich
         if finished.wait(_PATIENCE):
@@ -79,12 +89,13 @@ def progress(total: float) -> Iterator[Callable[[str, float], None]]:
             bars.TimeElapsedColumn(),
         )
         with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task(str(state[0]), total=total)
+            task = bar.add_task(doing, total=total)
             while not finished.wait(0.1):
-                bar.update(task, description=str(state[0]), completed=float(str(state[1])))
+                bar.update(task, description=doing, completed=done)
 
-    def update(doing: str, done: float) -> None:
-        state[:] = printable(doing), done
+    def update(now_doing: str, now_done: float) -> None:
+        nonlocal doing, done
+        doing, done = printable(now_doing), now_done
 
     painter = threading.Thread(target=show)
     painter.start()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gridproj import embed, shapes
+from gridproj import embed, load_model, shapes
 from gridproj.cli import common
 from gridproj.cli.common import Force, Seed
 
@@ -20,7 +20,7 @@ def demo(
     seed: Seed = 0,
     force: Force = False,
 ) -> None:
-    """Project a generated chair, and save a picture of it.
+    """Project a generated chair, label it if the models are installed, and save a picture.
 
     \b
     Examples:
@@ -28,8 +28,8 @@ def demo(
       gridproj demo -o chair.png
     """
     if output is None:
-        names = (Path(f"gridproj-demo{f'-{i}' * (i > 1)}.png") for i in itertools.count(1))
-        output = next(name for name in names if force or not name.exists())
+        choices = (Path(f"gridproj-demo{f'-{i}' * (i > 1)}.png") for i in itertools.count(1))
+        output = next(name for name in choices if force or not name.exists())
     common.check_target(output, (".png",), force)
     from gridproj import plot
 
@@ -37,5 +37,14 @@ def demo(
     start = time.perf_counter()
     layout = embed(points, seed=seed)
     print(f"Projected {len(points):,} points in {1e3 * (time.perf_counter() - start):.1f} ms.")
-    common.save_figure(plot.projection(points, layout, up="y"), output, force)
+    labels, names = None, None
+    try:
+        model = load_model("shapenet-parts")
+    except (ValueError, ModuleNotFoundError) as error:
+        print(f"No labels: {error}")
+    else:
+        labels, category, _ = model.segment(points)
+        names = model.labels.names
+        print(f"Labelled them as the parts of a {category}.")
+    common.save_figure(plot.projection(points, layout, labels, up="y", names=names), output, force)
     print(f"Wrote {output}")

@@ -86,11 +86,7 @@ def project(
                     channels=["x", "y", "z", *channels],
                     overwrite=force,
                 )
-    left_out = len(cloud) - len(points)
-    if left_out:
-        common.say(
-            f"{left_out:,} of {len(cloud):,} rows are NaN and were left out; their idx is -1"
-        )
+    left_out = common.say_left_out(file, valid, "their idx is -1")
     result = {"output": str(output), "points": len(points), "left_out": left_out, "shape": shape}
     common.report(
         result, f"{output}: {len(points):,} points in {shape[0]} x {shape[1]} pixels", as_json

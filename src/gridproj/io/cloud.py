@@ -65,22 +65,27 @@ class PointCloud:
             raise ValueError(f"no field {name!r}; it has {', '.join(self.fields) or 'none'}")
         return self.fields[name]
 
+    def face_areas(self) -> NDArray[np.float64]:
+        """(m,): each face's area, or 0 if a corner is NaN."""
+        corners = np.zeros((0, 3, 3)) if self.faces is None else self.points[self.faces]
+        a, b, c = corners.astype(np.float64).swapaxes(0, 1)
+        areas: NDArray[np.float64] = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
+        return np.nan_to_num(areas, posinf=0)
+
     def sample_surface(self, count: int, seed: int = 0) -> PointCloud:
         """Points spread evenly over a mesh. Each has the fields of its face's nearest corner."""
         count = _checks.integer(count, "sample", 1, 100_000_000)
         if self.faces is None:
             raise ValueError("it has no faces, and only a mesh can be sampled")
         rng = np.random.default_rng(_checks.seed(seed))
-        corners = self.points[self.faces].astype(np.float64)
-        areas = np.linalg.norm(np.cross(*np.diff(corners, axis=1).swapaxes(0, 1)), axis=1)
-        areas[~np.isfinite(areas)] = 0
+        areas = self.face_areas()
         if not areas.any():
             raise ValueError("its faces have no area to sample")
         face = rng.choice(len(areas), count, p=areas / areas.sum())
         weights = rng.dirichlet(np.ones(3), count)
         nearest = self.faces[face, weights.argmax(axis=1)]
         return PointCloud(
-            np.einsum("nc,ncd->nd", weights, corners[face]),
+            np.einsum("nc,ncd->nd", weights, self.points[self.faces[face]]),
             {name: values[nearest] for name, values in self.fields.items()},
         )
 

@@ -1,0 +1,131 @@
+"""Reading files, drawing, and starting the command."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import inputs
+import laspy
+import numpy as np
+import plyfile
+import pye57
+import pypcd4
+import pytest
+import trimesh
+
+import gridproj
+from gridproj import plot
+
+
+def columns(table):
+    return np.column_stack([table[axis] for axis in "xyz"])
+
+
+def with_laspy(path):
+    las = laspy.read(path)
+    return las.xyz, [np.asarray(las[name]) for name in las.point_format.dimension_names]
+
+
+def with_pye57(path):
+    with pye57.E57(str(path)) as file:
+        options = {"intensity": True, "colors": True, "ignore_missing_fields": True}
+        scans = [file.read_scan(i, **options) for i in range(file.scan_count)]
+    return np.vstack([np.column_stack([s[f"cartesian{axis}"] for axis in "XYZ"]) for s in scans])
+
+
+def with_loadtxt(path):
+    options = {".csv": {"delimiter": ",", "skiprows": 1}, ".pts": {"skiprows": 1}}
+    return np.loadtxt(path, **options.get(path.suffix, {}))
+
+
+# Each gives (n, 3) points and the fields, as gridproj.read does.
+PEERS = {
+    "las": ("laspy", with_laspy),
+    "ply": ("plyfile", lambda path: columns(plyfile.PlyData.read(path)["vertex"])),
+    "pcd": ("pypcd4", lambda path: columns(pypcd4.PointCloud.from_path(path).pc_data)),
+    "e57": ("pye57", with_pye57),
+    "obj": ("trimesh", partial(trimesh.load, process=False)),
+    "off": ("trimesh", partial(trimesh.load, process=False)),
+    "text": ("numpy.loadtxt", with_loadtxt),
+    "bin": ("numpy.fromfile", partial(np.fromfile, dtype=np.float32)),
+}
+
+
+def compare(race, report, title, files, rounds):
+    calls = {}
+    for path, kind in files.items():
+        calls[path, "peer"] = partial(PEERS[kind][1], path)
+        calls[path, "ours"] = partial(gridproj.read, path)
+    seconds = race(calls, rounds)
+    rows = [["file", "peer", "peer's ms", "our ms", "ratio"]]
+    for path, kind in files.items():
+        peer, ours = seconds[path, "peer"], seconds[path, "ours"]
+        rows.append(
+            [
+                path.name,
+                PEERS[kind][0],
+                f"{1e3 * peer:.3f}",
+                f"{1e3 * ours:.3f}",
+                f"{ours / peer:.2f}",
+            ]
+        )
+    report(title, rows)
+
+
+@pytest.mark.skipif(not inputs.DATA, reason="GRIDPROJ_DATA does not name a folder of real data")
+def bench_samples(race, report):
+    names = json.loads((inputs.DATA / "formats/expected.json").read_text())
+    names.pop("pcd/bunny_v5.pcd")  # which pypcd4 refuses
+    files = {inputs.DATA / "formats" / name: name.split("/")[0] for name in names}
+    compare(race, report, "Reading the samples", files, 9)
+
+
+def bench_large_files(race, report, tmp_path):
+    points = inputs.terrain(2_000_000).round(3)
+    cloud = gridproj.PointCloud(points, {"intensity": np.arange(len(points)).astype("u2")})
+    files = {
+        tmp_path / f"2-million.{suffix}": suffix.replace("laz", "las")
+        for suffix in ("las", "laz", "ply", "pcd")
+    }
+    for path in files:
+        gridproj.write(path, cloud)
+    np.savetxt(text := tmp_path / "10-million.xyz", points[:500_000], "%.3f")
+    text.write_bytes(text.read_bytes() * 20)
+    compare(race, report, "Reading large files", files | {text: "text"}, 3)
+
+
+def bench_plot(race, report, tmp_path):
+    clouds = {n: inputs.terrain(n) for n in (2048, 10**7)}
+    layouts = {n: gridproj.embed(points) for n, points in clouds.items()}
+
+    def draw(n):
+        plot.projection(clouds[n], layouts[n]).savefig(inputs.OUTPUT / f"plot-{n}.png")
+
+    seconds = race({n: partial(draw, n) for n in clouds}, 3)
+    report(
+        "plot.projection to a PNG",
+        [["points", "seconds"], *([f"{n:,}", f"{t:.2f}"] for n, t in seconds.items())],
+    )
+
+
+def bench_cold_start(race, report, tmp_path):
+    np.savetxt(tmp_path / "shape.pts", np.vstack(inputs.objects(2))[:2700], "%.5f")
+    commands = {
+        'python -c "import numpy"': [sys.executable, "-c", "import numpy"],
+        'python -c "import torch"': [sys.executable, "-c", "import torch"],
+    }
+    for line in (
+        "--help",
+        "project shape.pts -o out.npz --force",
+        "segment shape.pts --model shapenet-parts -o out.ply --force",
+    ):
+        commands[f"gridproj {line}"] = [Path(sys.executable).with_name("gridproj"), *line.split()]
+    run = partial(subprocess.run, cwd=tmp_path, check=True, capture_output=True)
+    seconds = race({name: partial(run, command) for name, command in commands.items()}, 9)
+    numpy, torch = list(seconds.values())[:2]
+    rows = [
+        [name, f"{t:.3f}", f"{t / numpy:.2f}", f"{t / torch:.2f}"] for name, t in seconds.items()
+    ]
+    report("From a cold start", [["", "seconds", "times numpy's", "times torch's"], *rows])

@@ -1,0 +1,93 @@
+"""The U-Nets: sparse against dense, and from points to labels."""
+
+import inputs
+import numpy as np
+import peers
+import pytest
+import torch
+from torch.nn import functional as F
+from torch.utils.data import DataLoader
+
+import gridproj
+from gridproj import datasets
+from gridproj.nn import MultiScaleUNet
+
+
+@pytest.fixture(autouse=True)
+def one_torch_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+def dense(net, img, idx):
+    return net(torch.from_numpy(img).permute(2, 0, 1)[None])[0, :, idx[:, 0], idx[:, 1]].T
+
+
+def bench_sparse_against_dense(race, report):
+    torch.manual_seed(0)
+    net, labels = MultiScaleUNet(), torch.randint(50, (2048,))
+    shapes = [(points, *gridproj.project(points)) for points in inputs.objects(4)]
+    ways = {
+        "dense": lambda points, img, idx: dense(net, img, idx),
+        "sparse": lambda points, img, idx: net.forward_sparse(
+            torch.from_numpy(points)[None], torch.from_numpy(idx)[None]
+        )[0],
+    }
+
+    @torch.inference_mode()
+    def forward(way):
+        return torch.stack([ways[way](*shape) for shape in shapes])
+
+    def step(way):
+        for shape in shapes:
+            net.zero_grad()
+            F.cross_entropy(ways[way](*shape), labels).backward()
+
+    tasks = {"forward": forward, "forward and backward": step}
+    seconds = race({(t, w): lambda t=t, w=w: tasks[t](w) for t in tasks for w in ways}, 5)
+    rows = [["", "dense ms", "sparse ms", "speed"]]
+    for task in tasks:
+        slow, fast = (1e3 * seconds[task, way] / len(shapes) for way in ways)
+        rows.append([task, f"{slow:.0f}", f"{fast:.1f}", f"{slow / fast:.0f}x"])
+    gap = (forward("dense") - forward("sparse")).abs().max()
+    report(f"The paper's network, one thread; outputs differ by at most {gap:.1e}", rows)
+
+
+def bench_points_to_labels(race, report):
+    clouds, recipe = inputs.objects(8), peers.Peer(peers.draw_as_the_paper)
+    models = {
+        name: gridproj.load_model(name, "cpu") for name in ("shapenet-paper", "shapenet-parts")
+    }
+    net = models["shapenet-paper"].unet
+
+    @torch.inference_mode()
+    def as_the_paper():
+        return [dense(net, *recipe(points)).argmax(1) for points in clouds]
+
+    calls = {"the paper's recipe and dense network": as_the_paper}
+    calls |= {name: lambda m=m: [m.predict(p) for p in clouds] for name, m in models.items()}
+    seconds = race(calls, 5)
+    base = next(iter(seconds.values()))
+    rows = [
+        [name, f"{1e3 * t / len(clouds):.1f}", f"{base / t:.0f}x"] for name, t in seconds.items()
+    ]
+    report(
+        "From 2,048 points to labels, no category given, one thread", [["", "ms", "speed"], *rows]
+    )
+
+
+def bench_other_sizes_and_the_loader(race, report):
+    model = gridproj.load_model("shapenet-parts", "cpu")
+    clouds = {n: gridproj.shapes.chair(n)[0] for n in (500, 100_000, 5_000_000)}
+    shapes = [datasets.Shape(points, np.full(2048, 12), 4) for points in inputs.objects(128)]
+    images = datasets.ProjectedShapes(
+        datasets.ShapeSet(shapes, model.labels), augmentation=datasets.Augmentation(rotate=180)
+    )
+    calls = {f"predict, {n:,} points": lambda p=p: model.predict(p) for n, p in clouds.items()}
+    calls["DataLoader, 128 images with masks, no workers"] = lambda: all(
+        DataLoader(images, 8, collate_fn=datasets.collate)
+    )
+    rows = [[name, f"{1e3 * t:.1f}"] for name, t in race(calls, 3).items()]
+    report("Other ways in, one thread", [["", "ms"], *rows])

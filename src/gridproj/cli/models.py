@@ -1,0 +1,32 @@
+from typing import Any
+
+from gridproj._extras import require_nn
+from gridproj.cli.common import Json, report
+from gridproj.inference import store
+
+
+def models(as_json: Json = False) -> None:
+    """List the ready-made models.
+
+    \b
+    Examples:
+      gridproj models
+      gridproj models --json
+    """
+    found: list[dict[str, Any]] = []
+    lines = []
+    for name, path in store.ready_made().items():
+        found.append({"name": name, "installed": path is not None})
+        if path is None:
+            lines += [name, f"  not installed; {store.HOW_TO_INSTALL}"]
+            continue
+        require_nn("safetensors")
+        description, card = store.load_file(path)[0], path.with_name("README.md")
+        categories, scores = list(description["labels"]["categories"]), description["facts"]["val"]
+        found[-1] |= {"categories": categories, "val": scores, "card": str(card)}
+        lines += [
+            name,
+            f"  parts of: {', '.join(categories)}",
+            f"  {scores['score']:.1f} mIoU on val; for non-commercial use only; see {card}",
+        ]
+    report(found, "\n".join(lines), as_json)

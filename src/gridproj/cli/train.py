@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gridproj.cli import common
+from gridproj.cli.common import Data, Json
+
+
+def train(
+    recipe: Annotated[
+        str,
+        typer.Argument(
+            help="A .toml file, or one of: "
+            "parts, partnet, shapenet-parts, shapenet-paper, paper-settings."
+        ),
+    ],
+    data: Data,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The run's folder. [default: runs/RECIPE]")
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(help="The time budget, in place of the recipe's.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", help="Change a key of the recipe, as in data.up=y.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Start again, replacing the run.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Train a model. Run the same command again to go on from its last checkpoint.
+
+    \b
+    Examples:
+      gridproj train parts --data my-shapes -o runs/mine --minutes 10
+      gridproj train parts --data my-shapes --set data.label_field=part --set "data.ignore=[0]"
+      gridproj train shapenet-parts --data hdf5_data
+    """
+    from gridproj import training
+
+    output = output or Path("runs", Path(recipe).stem)
+    settings = [*(settings or []), *[f"training.minutes={minutes}"] * (minutes is not None)]
+    with common.progress(1) as step:
+
+        def report(done: float, row: dict[str, float] | None) -> None:
+            step("training", done)
+            if row:
+                score = f"  val {row['val_score']:.1f}" if "val_score" in row else ""
+                common.say(
+                    f"{done:4.0%}  {row['minutes']:6.1f} min  "
+                    f"{row['samples']:>9,} samples  loss {row['loss']:.3f}{score}"
+                )
+
+        step("loading", 0)
+        facts = training.train(
+            recipe, data, output, settings=settings, overwrite=force, report=report
+        ).facts
+    score = f", {facts['val']['score']:.1f} mIoU on val" if facts["val"] else ""
+    text = (
+        f"{output}: trained for {facts['minutes']:.1f} minutes{score}; use it with --model {output}"
+    )
+    common.report({"model": str(output)} | facts, text, as_json)

@@ -1,0 +1,50 @@
+"""Labelled shapes, from the folders that users download or make."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from gridproj.datasets import folder, partnet, shapenet
+from gridproj.datasets.images import ProjectedShapes, collate
+from gridproj.datasets.sampling import Augmentation, Projection
+from gridproj.datasets.shapes import SPLITS, EmptySplitError, Shape, ShapeSet
+
+__all__ = [
+    "Augmentation",
+    "ProjectedShapes",
+    "Projection",
+    "Shape",
+    "ShapeSet",
+    "collate",
+    "load_shapes",
+]
+
+
+def load_shapes(
+    root: str | os.PathLike[str],
+    split: str = "train",
+    *,
+    label_field: str = "classification",
+    ignore: Sequence[int] = (),
+) -> ShapeSet:
+    """Load a split of ShapeNetPart, of one PartNet task, or of any folder of labelled files.
+
+    The folder's contents say which it is.
+
+    Args:
+        split: "train", "val" or "test".
+        label_field: the field that holds the labels, in a folder of your own.
+        ignore: label codes to leave out, in a folder of your own.
+    """
+    root = Path(root)
+    if split not in SPLITS:
+        raise ValueError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
+    if not root.is_dir():
+        raise ValueError(f"{root}: there is no such folder")
+    shapes = shapenet.load(root, split) or partnet.load(root, split)
+    shapes = shapes or folder.load(root, split, label_field, ignore)
+    if not shapes.shapes:
+        raise EmptySplitError(f"{root}: it has no shapes in the {split} split")
+    return shapes

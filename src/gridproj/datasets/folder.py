@@ -1,0 +1,81 @@
+"""Any folder of labelled files: [train|val|test/][category/]file."""
+
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gridproj.datasets.shapes import ShapeSet, checked_shape
+from gridproj.io import READABLE, read
+from gridproj.labels import Labels
+
+_SPLIT_OF = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+}
+_NOT_CLOUDS = ("readme", "license", "licence")
+_HELD_OUT = 10  # one file in this many of each category, where there is no val folder
+_MOST_CODES = 1000
+
+
+def load(root: Path, split: str, label_field: str, ignore: Sequence[int]) -> ShapeSet:
+    shapes, parts = [], dict[str, set[int]]()
+    for category, paths in files_of(root, split).items():
+        for path in paths:
+            cloud = read(path)
+            try:
+                codes = cloud.field(label_field)
+            except ValueError as error:
+                raise ValueError(
+                    f"{path}: {error}; name the labels' field as label_field"
+                ) from None
+            valid = cloud.valid
+            place = list(parts).index(category) if category in parts else len(parts)
+            shapes.append(checked_shape(cloud.points[valid], codes[valid], place, path))
+            parts.setdefault(category, set()).update(np.unique(shapes[-1].codes).tolist())
+        parts[category] -= set(ignore)
+        if not 0 < len(parts[category]) <= _MOST_CODES:
+            raise ValueError(
+                f"{root}: field {label_field!r} has {len(parts[category]):,} codes besides the "
+                f"ignored ones in {category!r}; it should have 1 to {_MOST_CODES:,}"
+            )
+    names = {code: str(code) for code in sorted(set().union(*parts.values()))}
+    return ShapeSet(
+        shapes, Labels(names, {c: sorted(codes) for c, codes in parts.items()}, [*ignore])
+    )
+
+
+def files_of(root: Path, split: str) -> dict[str, list[Path]]:
+    """The split's files by category, which is the subfolder's name or else "shape"."""
+    folders = {
+        _SPLIT_OF[p.name.lower()]: p
+        for p in root.iterdir()
+        if p.is_dir() and p.name.lower() in _SPLIT_OF
+    }
+    if split == "test" or "val" in folders:
+        return _by_category(folders[split]) if split in folders else {}
+    if folders and "train" not in folders:
+        return {}
+    chosen = {}
+    for category, paths in _by_category(folders.get("train", root)).items():
+        paths.sort(key=lambda path: zlib.crc32(bytes(Path(path.name))))
+        held_out = max(len(paths) // _HELD_OUT, 1) if len(paths) > 1 else 0
+        chosen[category] = paths[:held_out] if split == "val" else paths[held_out:]
+    return {category: paths for category, paths in chosen.items() if paths}
+
+
+def _by_category(folder: Path) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for path in sorted([*folder.glob("*"), *folder.glob("*/**/*")]):
+        steps = path.relative_to(folder).parts
+        is_hidden = any(step.startswith((".", "__MACOSX")) for step in steps)
+        is_cloud = path.suffix.lower() in READABLE and path.stem.lower() not in _NOT_CLOUDS
+        # A training run kept inside the folder has a log, which is no cloud.
+        if is_cloud and not is_hidden and not path.with_name("checkpoint.ckpt").exists():
+            found.setdefault(steps[0].lower() if len(steps) > 1 else "shape", []).append(path)
+    return found

@@ -1,0 +1,63 @@
+"""What every loader returns, and the reading that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+from gridproj import _checks
+from gridproj._extras import require_nn
+from gridproj.labels import Labels
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+SPLITS = ("train", "val", "test")
+
+
+class EmptySplitError(ValueError):
+    pass
+
+
+class Shape(NamedTuple):
+    points: NDArray[Any]  # (n, 3), finite
+    codes: NDArray[Any]  # (n,) integers
+    category: int  # its place in Labels.categories
+
+
+@dataclass(frozen=True)
+class ShapeSet:
+    shapes: list[Shape]
+    labels: Labels
+    scoring: Literal["shapenet", "partnet"] = "shapenet"
+
+
+def checked_shape(points: Any, codes: Any, category: int, source: Path) -> Shape:
+    try:
+        points = _checks.coordinates(points)
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from None
+    if codes.shape != (len(points),):
+        raise ValueError(f"{source}: it has {codes.size:,} labels for {len(points):,} points")
+    if codes.dtype.kind not in "biuf" or (codes.dtype.kind == "f" and (codes % 1 != 0).any()):
+        raise ValueError(f"{source}: its labels are not all whole numbers")
+    return Shape(points, codes if codes.dtype.kind in "iu" else codes.astype(np.int64), category)
+
+
+def listed_hdf5(listing: Path, *keys: str) -> Iterator[tuple[Path, list[NDArray[Any]]]]:
+    """The named arrays of each HDF5 file that a list names, from the list's own folder."""
+    require_nn("h5py")
+    import h5py
+
+    for line in listing.read_text("utf-8-sig").split() if listing.exists() else []:
+        path = listing.with_name(Path(line).name)
+        try:
+            with h5py.File(path, "r") as file:
+                arrays = [file[key][:] for key in keys]
+        except (OSError, KeyError) as error:
+            raise ValueError(f"{path}: cannot read {', '.join(keys)} from it ({error})") from None
+        yield path, arrays

@@ -1,0 +1,11 @@
+"""The networks, as plain torch modules."""
+
+from gridproj._extras import require_nn
+
+require_nn("torch")
+
+from gridproj.nn.multiscale import MultiScaleUNet  # noqa: E402
+from gridproj.nn.patch_unet import PatchUNet  # noqa: E402
+from gridproj.nn.recogniser import Recogniser  # noqa: E402
+
+__all__ = ["MultiScaleUNet", "PatchUNet", "Recogniser"]

@@ -1,0 +1,146 @@
+"""The default network: a U-Net from pixels to quarter patches to patches, and back."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gridproj.nn.blocks import BLOCK_FEATURES, HEADS, PIXEL_FEATURES, Blocks, blocks_of
+from gridproj.nn.layers import Head, group_max
+
+_THIN, _THICK = 32, 64  # channels at the pixels, where nearly all the time would otherwise go
+_WAVES = 24
+_DROPPED = 0.1
+
+
+class _EdgeConvolution(nn.Module):
+    """The most that any neighbour offers, given its features and where it lies from here."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm, self.ends = nn.LayerNorm(width), nn.Linear(width, width)
+        self.place, self.out = nn.Linear(3, width // 2, bias=False), nn.Linear(width // 2, width)
+
+    def forward(self, x: Tensor, blocks: Blocks) -> Tensor:
+        there, here = self.ends(self.norm(x)).flatten(0, 1).chunk(2, 1)
+        with torch.autocast(x.device.type, enabled=False):  # differences need the precision
+            place = self.place(blocks.centres.flatten(0, 1) * 8)
+        best = group_max(there + place, blocks.neighbours) + here - place
+        change: Tensor = self.out(best.relu_())
+        return x + change.view_as(x)
+
+
+class _Attention(nn.Module):
+    """A transformer layer whose heads each keep to their own reach."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width, bias=False))
+        self.out, last = nn.Linear(width, width), nn.Linear(2 * width, width)
+        self.mlp = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), last)
+        nn.init.zeros_(self.out.weight)
+        nn.init.zeros_(last.weight)
+
+    def forward(self, x: Tensor, bias: Tensor) -> Tensor:
+        # On a CPU this trains almost twice as fast as scaled_dot_product_attention.
+        q, k, v = (
+            self.qkv(x).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4).flatten(1, 2).unbind()
+        )
+        heard = torch.baddbmm(bias, q, k.mT, alpha=q.shape[2] ** -0.5).softmax(2) @ v
+        x = self._add(x, self.out(heard.unflatten(0, (-1, HEADS)).transpose(1, 2).flatten(2)))
+        return self._add(x, self.mlp(x))
+
+    def _add(self, x: Tensor, change: Tensor) -> Tensor:
+        """Stochastic depth: in training, some clouds go without the change."""
+        if not self.training:
+            return x + change
+        return torch.addcmul(x, change, F.dropout(x.new_ones(len(x), 1, 1), _DROPPED))
+
+
+class PatchUNet(nn.Module):
+    """Labels the points of objects in the unit sphere, touching only occupied pixels.
+
+    Each pixel reads the surface in its 3 x 3 window. Pixels are pooled into the four quarters of
+    their patch, and those into patches. At both levels they attend to each other. On the way back
+    up, each point takes from the quarters near it.
+
+    Args:
+        classes: the number of labels.
+        categories: the number of kinds of shape.
+        grid: the projection's sides, from the top down.
+        width, depth: the channels above the pixels, and the attention layers at the quarters.
+            The patches have one more.
+
+    >>> import gridproj
+    >>> points = torch.rand(500, 3)
+    >>> idx = torch.from_numpy(gridproj.embed(points).idx)
+    >>> PatchUNet(classes=4)(points[None], idx[None]).shape
+    torch.Size([1, 500, 4])
+    """
+
+    def __init__(
+        self,
+        classes: int = 50,
+        categories: int = 1,
+        grid: Sequence[int] = (16, 16),
+        width: int = 96,
+        depth: int = 2,
+    ) -> None:
+        super().__init__()
+        self.grid = tuple(grid)
+        self.encode = nn.Linear(PIXEL_FEATURES, _THIN)
+        self.pool = nn.Linear(_THIN, _THICK)
+        self.lift = nn.Sequential(nn.Linear(_THICK, width), nn.LayerNorm(width))
+        self.waves: Tensor
+        self.register_buffer(
+            "waves", (torch.randn(3, _WAVES) * torch.linspace(1, 6, _WAVES)).half().float()
+        )
+        self.place = nn.Linear(BLOCK_FEATURES + 2 * _WAVES, width)
+        self.category = nn.Embedding(categories, width)
+        nn.init.normal_(self.category.weight, std=0.3)
+        self.edges_down, self.edges_up = _EdgeConvolution(width), _EdgeConvolution(width)
+        self.quarters = nn.ModuleList(_Attention(width) for _ in range(depth))
+        self.patches = nn.ModuleList(_Attention(width) for _ in range(depth + 1))
+        self.lower = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, _THICK))
+        self.skip = nn.Linear(_THIN + PIXEL_FEATURES, _THICK, bias=False)
+        self.decode = nn.Linear(_THICK, _THICK)
+        self.head = Head(_THICK, classes)
+
+    def forward(
+        self,
+        points: Tensor,
+        idx: Tensor,
+        category: Tensor | None = None,
+        classes: Tensor | None = None,
+    ) -> Tensor:
+        """Logits (B, N, classes), or (B, N, P) if `classes` gives P for each cloud.
+
+        Args:
+            points: (B, N, 3) float32.
+            idx: (B, N, 2), their pixels.
+            category: (B,), if there are several.
+        """
+        with torch.autocast(points.device.type, enabled=False):
+            blocks = blocks_of(points, idx.to(points.device), self.grid)
+            phases = blocks.centres @ self.waves
+        pixels = self.encode(blocks.down).relu_()
+        x = self.lift(group_max(self.pool(pixels), blocks.members)).unflatten(0, (len(points), -1))
+        x = x + self.place(torch.cat([blocks.shapes, phases.sin(), phases.cos()], 2))
+        x = x + (self.category.weight[0] if category is None else self.category(category)[:, None])
+        x, bias = x.to(pixels.dtype), blocks.attention.to(pixels.dtype)
+        x = self.quarters[0](self.edges_down(x, blocks), bias)
+
+        before = after = (x.unflatten(1, (-1, 4)) * blocks.shares.to(x.dtype)).sum(2)
+        for layer in self.patches:
+            after = layer(after, blocks.patch_attention.to(x.dtype))
+        x = self.edges_up(x + (after - before).repeat_interleave(4, 1), blocks)
+        for layer in list(self.quarters)[1:]:
+            x = layer(x, bias)
+
+        skip = self.skip(torch.cat([pixels, blocks.up.to(pixels.dtype)], 1))
+        x = torch.baddbmm(
+            skip.unflatten(0, points.shape[:2]), blocks.mix.to(pixels.dtype).mT, self.lower(x)
+        ).relu_()
+        x = self.decode(x.flatten(0, 1)).relu_()
+        return self.head.scores(x.unflatten(0, points.shape[:2]), classes)

@@ -1,0 +1,74 @@
+"""Which pixels a 3 x 3 convolution reads, in a batch of square images.
+
+A pixel's number is (image * side + row) * side + column, and -1 lies outside every image. Used as
+an index, -1 picks a table's last row, which callers keep at zero: the convolution's padding.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.int64]
+
+_DOWN, _RIGHT = np.indices((3, 3)).reshape(2, 9) - 1
+
+
+def pixel_numbers(idx: NDArray[Any], side: int) -> Pixels:
+    """(B * N,) from (B, N, 2) rows and columns."""
+    if idx.min() < 0 or idx.max() >= side:
+        raise ValueError(
+            f"idx must lie within the network's {side} x {side} image, but spans {idx.min()} to "
+            f"{idx.max()}; give project and the network the same grid"
+        )
+    images = np.arange(len(idx))[:, None]
+    pixels: Pixels = ((images * side + idx[..., 0]) * side + idx[..., 1]).ravel()
+    return pixels
+
+
+def windows(pixels: Pixels, side: int) -> Pixels:
+    """(m, 9): the pixels around each, row by row."""
+    around: Pixels = pixels[:, None] + (_DOWN * side + _RIGHT)
+    rows, columns = pixels // side % side, pixels % side
+    edge = np.flatnonzero(
+        (np.minimum(rows, columns) == 0) | (np.maximum(rows, columns) == side - 1)
+    )
+    if len(edge):
+        r, c = rows[edge, None] + _DOWN, columns[edge, None] + _RIGHT
+        around[edge] = np.where(
+            (np.minimum(r, c) < 0) | (np.maximum(r, c) >= side), -1, around[edge]
+        )
+    return around
+
+
+def ranks(among: Pixels, wanted: Pixels, area: int, missing: int) -> NDArray[np.int32]:
+    """Where each wanted pixel stands in `among`, or `missing`. `area` counts the batch's pixels."""
+    table = np.full(area + 1, missing, np.int32)
+    table[among] = np.arange(len(among))
+    return table.take(wanted)
+
+
+def distinct(pixels: Pixels, area: int) -> Pixels:
+    """Sorted, and without -1."""
+    present = np.zeros(area + 1, bool)
+    present[pixels] = True
+    return np.flatnonzero(present[:-1])
+
+
+def pooled(pixels: Pixels, side: int, by: int) -> Pixels:
+    """The pixels that these fall into when the image shrinks `by` times."""
+    rows, columns = np.divmod(pixels, side)
+    return np.where(pixels < 0, -1, rows // by * (side // by) + columns // by)
+
+
+def upsampling_patterns(pixels: Pixels, side: int, by: int) -> tuple[Pixels, Pixels]:
+    """The distinct windows that these pixels have on an image upsampled `by` times.
+
+    Returns them as (p, 9) pixels of the small image, and each pixel's window among the p. All
+    pixels of a patch share one, unless they are on its border.
+    """
+    rows, columns = pixels // side % by, pixels % by
+    border = (rows == 0) * 8 + (rows == by - 1) * 4 + (columns == 0) * 2 + (columns == by - 1)
+    keys = pooled(pixels, side, by) * 16 + border
+    _, examples, pattern = np.unique(keys, return_index=True, return_inverse=True)
+    return pooled(windows(pixels[examples], side), side, by), pattern

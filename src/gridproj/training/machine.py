@@ -1,0 +1,32 @@
+"""What training makes of the machine that it runs on."""
+
+import ctypes
+import platform
+from pathlib import Path
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def has_fast_bfloat16() -> bool:
+    """Where it is only emulated, it is several times slower than float32."""
+    if torch.cuda.is_available():
+        return torch.cuda.get_device_capability()[0] >= 8
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each step's tensors back to the system, and pays to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+        mallopt(_M_MMAP_THRESHOLD, 1 << 28)
+
+
+def memory_in_use() -> dict[str, float]:
+    """The log's column for the resident size of this process, on Linux."""
+    status = Path("/proc/self/status")
+    if not status.exists():
+        return {}
+    return {"memory_mb": int(status.read_text().split("VmRSS:")[1].split()[0]) // 1024}

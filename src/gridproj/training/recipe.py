@@ -1,0 +1,124 @@
+"""Recipes: the TOML files that say what to train and how."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pydantic
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from gridproj.datasets import Augmentation, Projection
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Data(Section):
+    up: Literal["x", "y", "z"] = "z"
+    aligned: bool = False
+    label_field: str = "classification"
+    ignore: tuple[int, ...] = ()
+
+
+class Patch(Section):
+    kind: Literal["patch"] = "patch"
+    width: Annotated[int, Field(gt=0, multiple_of=4)] = 96
+    depth: PositiveInt = 2
+
+
+class MultiScale(Section):
+    kind: Literal["multiscale"]
+    kernels: tuple[Literal[1, 3], ...] = (1, 3)
+    skips: bool = True
+
+
+class Loss(Section):
+    iou: NonNegativeFloat = 1.0
+
+
+class Sampling(Section):
+    balance: Share = 0.0
+    early_points: PositiveInt | None = None
+    early_share: Share = 0.8
+
+
+class Training(Section):
+    minutes: PositiveFloat | None = None
+    epochs: PositiveFloat | None = None
+    batch: PositiveInt = 16
+    optimizer: Literal["muon", "adam"] = "muon"
+    rate: PositiveFloat = 3e-3
+    weight_decay: NonNegativeFloat = 0.05
+    schedule: Literal["decay", "constant"] = "decay"
+    validations: NonNegativeInt = 5
+    threads: PositiveInt | None = None
+    workers: NonNegativeInt | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    @pydantic.model_validator(mode="after")
+    def _has_an_end(self) -> "Training":
+        if self.minutes is None and self.epochs is None:
+            raise ValueError("give minutes or epochs; with both, the first to run out ends it")
+        return self
+
+
+class Recipe(Section):
+    data: Data = Data()
+    projection: Projection = Projection()
+    augmentation: Augmentation = Augmentation()
+    network: Annotated[Patch | MultiScale, Field(discriminator="kind")] = Patch()
+    sampling: Sampling = Sampling()
+    loss: Loss = Loss()
+    training: Training
+
+
+def load_recipe(name_or_path: str | os.PathLike[str], settings: Sequence[str] = ()) -> Recipe:
+    """Read and check a recipe, with `settings` such as "training.minutes=10" laid over it."""
+    path = BUILT_IN.get(str(name_or_path), Path(name_or_path))
+    if not path.is_file():
+        raise ValueError(
+            f"unknown recipe {str(name_or_path)!r}; "
+            f"give a .toml file or one of {', '.join(BUILT_IN)}"
+        )
+    try:
+        tables = tomllib.loads(path.read_text("utf-8-sig"))
+        for setting in settings:
+            _lay_over(tables, setting)
+        if isinstance(tables.get("network"), dict):
+            tables["network"].setdefault("kind", "patch")
+        recipe = Recipe.model_validate(tables)
+        recipe.projection.embed(np.zeros((max(recipe.projection.points, 0), 3)))
+    except pydantic.ValidationError as error:
+        raise ValueError(f"{name_or_path}: {'; '.join(map(_complaint, error.errors()))}") from None
+    except ValueError as error:
+        raise ValueError(f"{name_or_path}: {error}") from None
+    return recipe
+
+
+def _lay_over(tables: dict[str, Any], setting: str) -> None:
+    name, equals, text = setting.partition("=")
+    section, dot, key = name.strip().partition(".")
+    if not (equals and dot) or not isinstance(tables.setdefault(section, {}), dict):
+        raise ValueError(f"a setting looks like training.minutes=10, not {setting!r}")
+    try:
+        tables[section][key] = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:  # a shell has taken the quotes off a string
+        tables[section][key] = text
+
+
+def _complaint(error: Any) -> str:
+    place = ".".join(str(step) for step in error["loc"] if step not in ("patch", "multiscale"))
+    unknown = error["type"] in ("extra_forbidden", "unexpected_keyword_argument")
+    return f"unknown key {place}" if unknown else f"{place}: {error['msg']}"

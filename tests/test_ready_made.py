@@ -1,0 +1,57 @@
+"""The models in models/research, on shapes unlike any that they were trained on."""
+
+import json
+
+import numpy as np
+import pytest
+from command import run
+from scipy.spatial import ConvexHull
+
+import gridproj
+from gridproj import shapes
+from gridproj.inference import store
+from gridproj.training.recipe import load_recipe
+
+FIRST_CODE = {"chair": 12, "table": 47}
+POSES = {"y": np.eye(3), "z": np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])}
+
+
+@pytest.fixture(scope="module", params=store.RESEARCH_MODELS)
+def model(request):
+    return gridproj.load_model(request.param)
+
+
+@pytest.mark.parametrize("up", POSES)
+@pytest.mark.parametrize("category", FIRST_CODE)
+def test_category_pose_and_parts_are_worked_out(model, category, up):
+    for seed, n in enumerate([500, 2048, 50_000]):
+        points, parts = getattr(shapes, category)(n, seed)
+        codes, *found = model.segment(points @ POSES[up] * 700 + 1e4)
+        assert found == [category, up]
+        assert (codes == parts + FIRST_CODE[category]).mean() > 0.85
+
+
+def test_a_mesh_is_labelled_from_its_surface(model):
+    corners = np.indices((2, 2, 2)).reshape(3, -1).T - 0.5
+    legs = [corners * [0.08, 0.8, 0.08] + [x, 0.4, z] for x in (-0.4, 0.4) for z in (-0.7, 0.7)]
+    vertices = np.vstack([corners * [1, 0.06, 1.6] + [0, 0.83, 0], *legs])
+    faces = np.vstack([ConvexHull(corners).simplices + 8 * i for i in range(5)])
+    codes = model.predict(gridproj.PointCloud(vertices, faces=faces))
+    assert set(codes[:8]) == {47}
+    assert set(codes[vertices[:, 1] < 0.1]) == {48}
+
+
+@pytest.mark.parametrize("name", store.RESEARCH_MODELS)
+def test_each_is_small_and_has_its_recipe_and_card(name):
+    path, facts = store.find_model(name), gridproj.load_model(name).facts
+    assert path.stat().st_size < 5e6
+    assert load_recipe(path.with_name("recipe.toml")).model_dump(mode="json") == facts["recipe"]
+    card = path.with_name("README.md").read_text()
+    assert "non-commercial" in card
+    assert f"{facts['val']['instance_miou']:.1f}" in card
+
+
+def test_the_commands_find_them(tmp_path):
+    listed = json.loads(run(tmp_path, "models", "--json").stdout)
+    assert {each["name"] for each in listed if each["installed"]} >= set(store.RESEARCH_MODELS)
+    assert "parts of a chair" in run(tmp_path, "demo").stdout
