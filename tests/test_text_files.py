@@ -90,6 +90,10 @@ def test_text_gaps_and_long_integers(read):
     np.testing.assert_array_equal(cloud.fields["w"], [np.nan, np.nan, 1.5])
 
 
+def test_rows_that_begin_with_a_gap_keep_their_place(read):
+    assert read("x,y,z\n,2,3\n4,5,6\n#N/A,8,9\n#1,2,3\n").valid.tolist() == [False, True, False]
+
+
 def test_only_pts_names_its_further_columns(read):
     text = "1\n1 2 3 -900 10 20 30\n1\n4 5 6 -800 11 21 31\n"
     assert read(text, "two-scans.pts").fields["green"].tolist() == [20, 21]
@@ -104,6 +108,7 @@ def test_only_pts_names_its_further_columns(read):
         ("1 2\n3 4\n", "no lines of three"),
         ("1 2 3\n4 5 6\n7 8", "line 3 has 2 columns"),
         ("1 2 3\n4 5 oops\n7 8 9\n", "line 2 has no number for z"),
+        ("1,2,3\n#REF!,5,6\n7,8,9\n", "line 2 has no number for x"),
         ("1 2 oops\n4 5 6\n7 8 9\n", "line 1 looks like a point"),
         ("1 2\n4 5 6\n7 8 9\n", "line 1 looks like a point"),
         ("1000000000000\n1 2 3\n", "claims 1,000,000,000,000 points"),

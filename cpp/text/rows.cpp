@@ -60,8 +60,14 @@ class Parser {
   void skip_blanks() {
     while (is_blank(peek())) ++at_;
   }
+  bool at_spreadsheet_error() const {  // such as #N/A, #REF!, #DIV/0! or #NAME?
+    size_t end = 1;
+    while ((peek(end) >= 'A' && peek(end) <= 'Z') || peek(end) == '/' || peek(end) == '0') ++end;
+    return text_.substr(at_, end) == "#N/A" || (end > 3 && (peek(end) == '!' || peek(end) == '?'));
+  }
   bool at_comment() const {
-    return peek() == '#' || peek() == '%' || (peek() == '/' && peek(1) == '/');
+    return (peek() == '#' && !at_spreadsheet_error()) || peek() == '%' ||
+           (peek() == '/' && peek(1) == '/');
   }
 
   void reserve(double times) {

@@ -15,7 +15,8 @@ _STATEMENT = re.compile(rb"^[ \t]*([vf])[ \t]+([^\n]*)", re.MULTILINE)
 
 
 def read(file: BinaryIO, path: Path) -> PointCloud:
-    data = file.read().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\\\n", b" ")
+    data = file.read().removeprefix(codecs.BOM_UTF8)
+    data = b"\n".join(data.splitlines()).replace(b"\\\n", b" ")
     statements = _STATEMENT.findall(data)
     vertices = parse_rows(b"\n".join(rest for kind, rest in statements if kind == b"v"), 0)
     corners = b"\n".join(rest for kind, rest in statements if kind == b"f")

@@ -51,9 +51,11 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
     if sum(header.count) > 100_000:
         raise ValueError(f"its header claims {sum(header.count):,} values for each point")
 
-    table = np.atleast_1d(
-        pypcd4.PointCloud.from_fileobj(io.BytesIO(header.compose_header().encode() + body)).pc_data
-    )
+    if header.data == pypcd4.Encoding.ASCII and header.points:  # pypcd4 trips over a spare blank
+        table = np.loadtxt(body.splitlines(), header.build_dtype(), ndmin=1)
+    else:
+        whole = io.BytesIO(header.compose_header().encode() + body)
+        table = pypcd4.PointCloud.from_fileobj(whole).pc_data
     check_count(header.points, len(table))
     columns = {
         name: table[name] for name in table.dtype.names or () if not name.startswith(_PADDING)

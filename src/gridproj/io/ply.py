@@ -82,7 +82,7 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
 def _header(data: bytes) -> tuple[bool, list[_Element], int]:
     if not data[:6].lstrip(b"\xef\xbb\xbf").lower().startswith(b"ply"):
         raise ValueError("it does not begin with 'ply'")
-    end = re.search(rb"\n[ \t]*end_header[ \t\r]*(\n|$)", data)
+    end = re.search(rb"[\r\n][ \t]*end_header[ \t]*(\r?\n|\r|$)", data)
     if not end:
         raise ValueError("its header has no end_header line; it is cut short or damaged")
     order, elements = "", list[_Element]()

@@ -43,7 +43,8 @@ def find(data: bytes, is_pts: bool) -> Header:
     best = max(readings, key=lambda reading: reading.score)
     if best.score == 0:
         raise ValueError(
-            "it has no lines of three or more numbers, split by commas, semicolons, tabs or spaces"
+            "it has no lines of three or more numbers, split by commas, semicolons, tabs or spaces "
+            "and with no thousands separators"
         )
     start = int(best.rows.offsets[best.first])
     count = _count_above(best)
@@ -56,7 +57,8 @@ def _read(head: bytes, delimiter: str) -> _Reading:
     widths = rows.widths
     if len(widths):
         numbers = np.add.reduceat(rows.kinds <= LONG_INTEGER, rows.firsts[:-1], dtype=np.intp)
-        numbers[numbers < 3] = 0
+        has_text = np.logical_or.reduceat(rows.kinds == TEXT, rows.firsts[:-1])
+        numbers[(numbers < 3) & (has_text | (numbers < 2) | (widths < 3))] = 0  # gaps may be NaN
         scores = np.bincount(widths, numbers)
         width = int(scores.argmax())
         first = int(((widths == width) & (numbers > 0)).argmax())
