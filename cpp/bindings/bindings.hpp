@@ -27,12 +27,17 @@ inline std::vector<int> all_rows(const Points& points) {
   return rows;
 }
 
-// An array that takes over the vector's memory.
+// An array that takes over the memory of a Buffer or a vector.
+template <class T, class Values>
+Array<T> to_array(Values&& values, std::vector<py::ssize_t> shape) {
+  const auto* owned = new Values(std::move(values));
+  const py::capsule owner(owned, [](void* p) { delete static_cast<Values*>(p); });
+  return Array<T>(shape, reinterpret_cast<const T*>(owned->data()), owner);
+}
 template <class T>
 Array<T> to_array(std::vector<T>&& values) {
-  const auto* owned = new std::vector<T>(std::move(values));
-  const py::capsule owner(owned, [](void* p) { delete static_cast<std::vector<T>*>(p); });
-  return Array<T>(owned->size(), owned->data(), owner);
+  const py::ssize_t size = values.size();
+  return to_array<T>(std::move(values), {size});
 }
 
 void check_signals();
@@ -48,6 +53,7 @@ auto run(int threads, auto work) {
 void bind_support(py::module_& module);
 void bind_geometry(py::module_& module);
 void bind_projection(py::module_& module);
+void bind_superpoints(py::module_& module);
 void bind_text(py::module_& module);
 
 }  // namespace gridproj

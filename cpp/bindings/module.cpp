@@ -5,5 +5,6 @@ PYBIND11_MODULE(GRIDPROJ_MODULE, module) {
   gridproj::bind_support(module);
   gridproj::bind_geometry(module);
   gridproj::bind_projection(module);
+  gridproj::bind_superpoints(module);
   gridproj::bind_text(module);
 }

@@ -39,9 +39,8 @@ void nearest(const Points& references, const Points& queries, int32_t* rows) {
   const Cloud known = near_origin(references, 0, references.size);
 
   constexpr int kTask = 4096, kVectors = 4;
-  const int tasks = (queries.size + kTask - 1) / kTask;
-  parallel_for(tasks, tasks, [&](int task) {
-    const int first = task * kTask, size = std::min(kTask, queries.size - first);
+  parallel_ranges(queries.size, kTask, [&](int first, int end) {
+    const int size = end - first;
     const Cloud asked = near_origin(queries, first, size);
     for (int i = 0; i < size; i += kVectors * kLanes) {
       Cheapest<kVectors> block(asked, i);

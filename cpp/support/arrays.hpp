@@ -23,6 +23,7 @@ class Buffer {
   Buffer(size_t count, T value) : Buffer(count) {
     std::fill_n(data_, count + simd::kBytes / sizeof(T), value);
   }
+  const T* data() const { return data_; }
   operator T*() { return data_; }
   operator const T*() const { return data_; }
 

@@ -84,8 +84,10 @@ void parallel_for(int count, int max_threads, const std::function<void(int)>& ta
     }
   }
   guarded(work);
+  ++job.idle_threads;  // while this one waits, loops nested in the helpers may start another
   for (const auto& helper : helpers)
     while (helper.wait_for(kPollInterval) != std::future_status::ready) guarded(checkpoint);
+  --job.idle_threads;
 
   if (error) std::rethrow_exception(error);
   if (job.stopped) throw Cancelled();

@@ -1,6 +1,7 @@
 // Threads that live no longer than the call that starts them, so forked children inherit none.
 #pragma once
 
+#include <algorithm>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -29,5 +30,11 @@ void checkpoint();
 
 // Runs task(0) .. task(count - 1) on at most `max_threads` of the job's idle threads.
 void parallel_for(int count, int max_threads, const std::function<void(int)>& task);
+
+// Runs task(begin, end) on each stretch of `step` among `count` items, on all idle threads.
+void parallel_ranges(int count, int step, auto task) {
+  const int tasks = (count + step - 1) / step;
+  parallel_for(tasks, tasks, [&](int i) { task(i * step, std::min(count, (i + 1) * step)); });
+}
 
 }  // namespace gridproj

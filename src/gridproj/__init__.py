@@ -3,6 +3,7 @@
 from gridproj._core import SIMD
 from gridproj.inference import load_model
 from gridproj.io import PointCloud, read, write
+from gridproj.partition import superpoints
 from gridproj.pixels import rasterize, unproject
 from gridproj.projection import Embedding, embed, project, project_batch
 from gridproj.stages import (
@@ -30,6 +31,7 @@ __all__ = [
     "rasterize",
     "read",
     "shortest_paths",
+    "superpoints",
     "unproject",
     "write",
 ]

@@ -18,6 +18,9 @@ MAX_POINTS = 1_000_000_000
 
 def numeric(value: ArrayLike, name: str, kinds: str = "biuf") -> NDArray[Any]:
     try:
+        if hasattr(value, "detach"):  # a torch tensor, on any device; NumPy has no bfloat16
+            tensor = value.detach().cpu()
+            value = tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor
         array = np.asarray(value)
         if array.dtype == object:  # as from a table with mixed columns
             array = array.astype(np.float64)
@@ -57,6 +60,14 @@ def coordinates(
     return array
 
 
+def codes(value: ArrayLike, name: str) -> NDArray[Any]:
+    """Labels, which some files store as floats."""
+    array = numeric(value, name)
+    if array.dtype.kind == "f" and not ((abs(array) < 2**53) & (array == np.floor(array))).all():
+        raise ValueError(f"{name} are not all whole numbers")
+    return array if array.dtype.kind in "iu" else array.astype(np.int64)
+
+
 def integer(value: Any, name: str, low: int = 1, high: int = 2**31 - 1) -> int:
     try:
         number = operator.index(value)
@@ -70,6 +81,12 @@ def integer(value: Any, name: str, low: int = 1, high: int = 2**31 - 1) -> int:
 def alpha(value: Any) -> float:
     if not isinstance(value, float | numbers.Real) or not 1 <= float(value) < math.inf:
         raise ValueError(f"alpha must be a finite number of at least 1, not {value!r}")
+    return float(value)
+
+
+def positive(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
     return float(value)
 
 

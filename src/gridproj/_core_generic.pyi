@@ -44,3 +44,38 @@ def parse_rows(
     int,
     int,
 ]: ...
+def point_spacing(points: NDArray[Any], seed: int, threads: int, /) -> float: ...
+def voxelize(
+    points: NDArray[Any], side: float, threads: int, /
+) -> tuple[NDArray[np.int32], NDArray[np.float64], NDArray[np.int32]]: ...
+def describe_neighbourhoods(
+    points: NDArray[Any], k: int, threads: int, /
+) -> tuple[NDArray[np.int32], NDArray[np.float32]]: ...
+def height_above_ground(
+    points: NDArray[Any], side: float, threads: int, /
+) -> NDArray[np.float32]: ...
+def group_max(
+    table: NDArray[Any], groups: NDArray[Any], with_winners: bool, threads: int, /
+) -> tuple[NDArray[np.float32], NDArray[np.int64]]: ...
+def partition(
+    centres: NDArray[Any],
+    sizes: NDArray[Any],
+    neighbours: NDArray[Any],
+    tables: Sequence[NDArray[Any]],
+    spatial: float,
+    count: int,
+    threads: int,
+    /,
+) -> NDArray[np.int32]: ...
+def superpoint_graph(
+    centres: NDArray[Any],
+    sizes: NDArray[Any],
+    neighbours: NDArray[Any],
+    labels: NDArray[Any],
+    count: int,
+    samples: int,
+    floor: float,
+    seed: int,
+    threads: int,
+    /,
+) -> tuple[NDArray[Any], ...]: ...

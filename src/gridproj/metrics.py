@@ -1,13 +1,16 @@
-"""Measures of a layout and of labels."""
+"""Measures of a layout, of labels and of a partition."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gridproj import _checks
+from gridproj._core import core
+from gridproj.voxels import scan_points
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -69,3 +72,77 @@ def pooled_iou(counts: Iterable[NDArray[np.int64]]) -> NDArray[np.float64]:
     """PartNet's score for each part, from the `overlaps` of all shapes; NaN if none has it."""
     both, either = np.sum(list(counts), axis=0)
     return np.where(either > 0, both / either.clip(min=1), np.nan)
+
+
+def confusion(truth: ArrayLike, prediction: ArrayLike) -> Counter[tuple[int, int]]:
+    """The points with each (true, predicted) pair of codes. Those of several scans add up.
+
+    >>> confusion([2, 2, 6], [2, 2, 2])
+    Counter({(2, 2): 2, (6, 2): 1})
+    """
+    first, second, counts = (a.tolist() for a in _pairs(truth, prediction, "prediction"))
+    return Counter(dict(zip(zip(first, second, strict=True), counts, strict=True)))
+
+
+def class_scores(pairs: Counter[tuple[int, int]]) -> tuple[float, dict[int, float]]:
+    """From a `confusion`: the accuracy, and the IoU of each code that the truth has.
+
+    >>> class_scores(confusion([2, 2, 6, 6], [2, 2, 6, 1]))
+    (0.75, {2: 1.0, 6: 0.5})
+    """
+    if not pairs:
+        raise ValueError("no point has a label to score")
+    ious = {
+        code: pairs[code, code] / sum(count for pair, count in pairs.items() if code in pair)
+        for code in sorted({true for true, _ in pairs})
+    }
+    return sum(pairs[code, code] for code in ious) / pairs.total(), ious
+
+
+def oracle_labels(ids: ArrayLike, truth: ArrayLike) -> NDArray[np.int64]:
+    """Each point's label if each superpoint had its commonest true one."""
+    codes, owners, counts = _pairs(truth, ids, "ids")
+    order = np.lexsort((-counts, owners))
+    known, first = np.unique(owners[order], return_index=True)
+    return codes[order[first]][known.searchsorted(np.asarray(ids))]
+
+
+def oracle_scores(ids: ArrayLike, truth: ArrayLike) -> tuple[float, float]:
+    """The accuracy and mIoU of the `oracle_labels`.
+
+    >>> oracle_scores([0, 0, 0, 1], [2, 2, 6, 6]) == (3 / 4, (2 / 3 + 1 / 2) / 2)
+    True
+    """
+    accuracy, ious = class_scores(confusion(truth, oracle_labels(ids, truth)))
+    return accuracy, sum(ious.values()) / len(ious)
+
+
+def border_scores(points: ArrayLike, ids: ArrayLike, truth: ArrayLike) -> tuple[float, float]:
+    """Border recall and precision, on the links from each point to its 5 nearest.
+
+    Recall is the share of links between classes that touch a link between superpoints, and
+    precision the reverse. Where there are no such links, it is 1.
+    """
+    xyz, ids, truth = scan_points(points), np.asarray(ids), np.asarray(truth)
+    if not ids.shape == truth.shape == (len(xyz),):
+        raise ValueError(f"ids and truth must have shape ({len(xyz)},)")
+    nearest = core.describe_neighbourhoods(xyz, 5, _checks.threads(None))[0]
+    true, found = (labels[nearest] != labels[:, None] for labels in (truth, ids))
+
+    def share_near(links: NDArray[np.bool_], others: NDArray[np.bool_]) -> float:
+        touched = np.asarray(others.any(axis=1))
+        touched[nearest[others]] = True
+        return float((touched[nearest] | touched[:, None])[links].mean()) if links.any() else 1.0
+
+    return share_near(true, found), share_near(found, true)
+
+
+def _pairs(truth: ArrayLike, other: ArrayLike, name: str) -> tuple[NDArray[np.int64], ...]:
+    """Each distinct pair of values, and how often it comes."""
+    a, b = _checks.codes(truth, "truth"), _checks.codes(other, name)
+    if a.shape != b.shape:
+        raise ValueError(f"truth has shape {a.shape}, but {name} {b.shape}")
+    (left, i), (right, j) = np.unique(a, return_inverse=True), np.unique(b, return_inverse=True)
+    keys, counts = np.unique(i * len(right) + j, return_counts=True)
+    rows, columns = np.divmod(keys, max(len(right), 1))
+    return left[rows], right[columns], counts

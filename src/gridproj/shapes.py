@@ -1,4 +1,4 @@
-"""Generated furniture with known parts, for the demo and for tests. y is up."""
+"""Generated clouds with known labels, for the demo and for tests. Furniture has y up."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
     Shape = tuple[NDArray[np.float32], NDArray[np.int32]]
 
+_PLOT = 16  # metres, for one house or tree
 Box = tuple[int, tuple[float, float, float], tuple[float, float, float]]  # part, centre, size
 
 
@@ -36,6 +37,26 @@ def table(n: int = 2048, seed: int = 0) -> Shape:
     depth, width, height = rng.uniform([0.8, 1.2, 0.7], [1.1, 1.8, 0.9])
     top: Box = (0, (0, height, 0), (depth, 0.06, width))
     return _sample([top, *_legs(1, depth, height - 0.03, width)], n, rng)
+
+
+def town(n: int = 50_000, seed: int = 0) -> Shape:
+    """A scan from the air in metres, 20 points to each square one, with z up.
+
+    Its labels are LAS classes: 2 ground, 5 trees and 6 roofs.
+    """
+    rng = np.random.default_rng(seed)
+    plots = max(round((n / 20) ** 0.5 / _PLOT), 1)
+    x, y = rng.random((2, n)) * (n / 20) ** 0.5
+    plot = (x // _PLOT % plots * plots + y // _PLOT % plots).astype(int)
+    is_house = rng.permutation(plots**2) % 2 == 0
+    reach, height = rng.uniform([3, 5], [5, 9], (plots**2, 2))[plot].T
+    u, v = x % _PLOT - _PLOT / 2, y % _PLOT - _PLOT / 2
+    roof = is_house[plot] & (np.maximum(abs(u), abs(v)) < reach)
+    crown = np.sqrt((reach**2 - u * u - v * v).clip(min=0))
+    tree = ~is_house[plot] & (crown > 0) & (rng.random(n) < 0.8)
+    z = 2 * np.sin(x / 40) + np.sin(y / 30) + rng.normal(0, 0.02, n)
+    z += roof * (height - 0.6 * abs(u)) + tree * (height + crown * rng.uniform(-0.6, 1, n))
+    return np.column_stack([x, y, z]).astype(np.float32), (2 + 3 * tree + 4 * roof).astype(np.int32)
 
 
 def _legs(part: int, depth: float, height: float, width: float) -> list[Box]:
