@@ -1,8 +1,9 @@
-"""The paper's Tables 2, 3, 5, 6 and 7 on val, each from one epoch on one thread.
+"""The papers' ablations on val, each from a short, equal budget on one thread.
 
-    python benchmarks/ablations.py SHAPENETPART_FOLDER
+    python benchmarks/ablations.py parts SHAPENETPART_FOLDER
+    python benchmarks/ablations.py street STREET_FOLDER
 
-It takes about half an hour, and goes on where it stopped.
+Each takes about half an hour, and goes on where it stopped.
 """
 
 import sys
@@ -10,7 +11,11 @@ from pathlib import Path
 
 from gridproj.training import train
 
-BUDGET = ["training.epochs=1", "training.threads=1", "training.validations=1"]
+BUDGETS = {
+    "parts": ["training.epochs=1"],
+    "street": ["training.epochs=4", "crops.points=24000"],
+}
+SCORES = {"parts": ["instance_miou", "class_miou"], "street": ["miou", "accuracy"]}
 RUNS = {
     "shapenet-parts": [
         [],
@@ -26,13 +31,25 @@ RUNS = {
         *([f"network.kernels=[{k}]"] for k in (1, 3)),
         *([f"network.kernels=[{k}]", "network.skips=false"] for k in (1, 3)),
     ],
+    "street-lidar": [
+        [],
+        ["training.seed=1"],
+        *(["network.fusions=0", f"network.depth={depth}"] for depth in (7, 14)),
+        ["network.fusions=2"],
+        ["network.depth=14"],
+        ["partition.learned=false"],
+        ["network.point_head=false"],
+        ["partition.learned=false", "network.point_head=false"],
+    ],
 }
 
 if __name__ == "__main__":
-    print("| recipe | change | instance mIoU | class mIoU |\n|---|---|---|---|")
+    kind, data = sys.argv[1:]
+    budget = [*BUDGETS[kind], "training.threads=1", "training.validations=1"]
+    print(f"| recipe | change | {' | '.join(SCORES[kind])} |\n|---|---|---|---|")
     for recipe, changes in RUNS.items():
-        for i, change in enumerate(changes):
+        for i, change in enumerate(changes * (recipe.startswith("street") == (kind == "street"))):
             folder = Path("build/benchmarks/ablations", f"{recipe}-{i}")
-            val = train(recipe, sys.argv[1], folder, settings=BUDGET + change).facts["val"]
-            scores = f"{val['instance_miou']:.1f} | {val['class_miou']:.1f}"
+            val = train(recipe, data, folder, settings=budget + change).facts["val"]
+            scores = " | ".join(f"{val[name]:.1f}" for name in SCORES[kind])
             print(f"| {recipe} | {' '.join(change) or 'none'} | {scores} |", flush=True)

@@ -3,7 +3,6 @@
 import inputs
 import numpy as np
 import peers
-import pytest
 import torch
 from torch.nn import functional as F
 from torch.utils.data import DataLoader
@@ -11,14 +10,6 @@ from torch.utils.data import DataLoader
 import gridproj
 from gridproj import datasets
 from gridproj.nn import MultiScaleUNet
-
-
-@pytest.fixture(autouse=True)
-def one_torch_thread():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
 
 
 def dense(net, img, idx):
@@ -68,6 +59,7 @@ def bench_points_to_labels(race, report):
 
     calls = {"the paper's recipe and dense network": as_the_paper}
     calls |= {name: lambda m=m: [m.predict(p) for p in clouds] for name, m in models.items()}
+    calls["shapenet-parts, as a list"] = lambda: models["shapenet-parts"].predict(clouds)
     seconds = race(calls, 5)
     base = next(iter(seconds.values()))
     rows = [

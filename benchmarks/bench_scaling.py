@@ -1,6 +1,5 @@
 """Time and memory of the projection against the number of points."""
 
-import subprocess
 import sys
 from functools import partial
 
@@ -8,23 +7,11 @@ import inputs
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from memory import measured
 
 import gridproj
 
 ours = partial(gridproj.project, threads=1)
-
-# The peak is the process's own high-water mark: getrusage would include its parent's.
-MEASURE_MEMORY = """
-import re, sys, numpy, gridproj
-def status(key):
-    return 1024 * int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
-points = numpy.load(sys.argv[1])
-gridproj.project(points[:100])
-before = status("VmRSS")
-img, idx = gridproj.project(points)
-extra = status("VmHWM") - before - img.nbytes - idx.nbytes
-print(img.shape[0] ** 2 / len(points), extra / len(points))
-"""
 
 
 def bench_a_million_points(race, report):
@@ -74,7 +61,11 @@ def bench_memory(report, tmp_path):
     rows = [["points", "pixels a point", "peak bytes a point beyond the output"]]
     for points in inputs.terrain(20_001), inputs.million_points(), inputs.terrain(10**7):
         np.save(tmp_path / "points.npy", points)
-        command = [sys.executable, "-c", MEASURE_MEMORY, tmp_path / "points.npy"]
-        pixels, extra = map(float, subprocess.check_output(command).split())
+        setup = (
+            f"points = numpy.load({str(tmp_path / 'points.npy')!r}); gridproj.project(points[:100])"
+        )
+        peak = measured(setup, "gridproj.project(points)").added
+        img, idx = gridproj.project(points)
+        pixels, extra = img.size / 3 / len(points), (peak - img.nbytes - idx.nbytes) / len(points)
         rows.append([f"{len(points):,}", f"{pixels:.1f}", f"{extra:.0f}"])
     report("Image size and memory, all cores", rows)

@@ -1,6 +1,7 @@
 import time
 
 import pytest
+import torch
 from inputs import OUTPUT, SOURCE
 from threadpoolctl import threadpool_limits
 
@@ -12,6 +13,7 @@ TABLES = []
 @pytest.fixture(autouse=True)
 def one_thread():
     OUTPUT.mkdir(parents=True, exist_ok=True)
+    torch.set_num_threads(1)
     with threadpool_limits(1):
         yield
 

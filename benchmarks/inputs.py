@@ -10,11 +10,15 @@ import h5py
 import laspy
 import numpy as np
 
+import gridproj
 from gridproj import shapes
+from gridproj.partition import geometric_tables
+from gridproj.voxels import Voxels
 
 DATA = Path(os.environ["GRIDPROJ_DATA"]) if os.environ.get("GRIDPROJ_DATA") else None
 SOURCE = "real" if DATA else "generated"
-OUTPUT = Path(__file__).parents[1] / "build" / "benchmarks"
+HERE = Path(__file__).parent
+OUTPUT = HERE.parent / "build" / "benchmarks"
 
 
 def shapenet_folder():
@@ -37,6 +41,49 @@ def objects(count):
 
 def scan(name):
     return np.ascontiguousarray(laspy.read(DATA / name).xyz)
+
+
+def labelled_scans():
+    """Each validation scan by name: the cloud, which points are scored, and its model's name."""
+    if not DATA:
+        points, classes = shapes.town(100_000)
+        cloud = gridproj.PointCloud(points, {"classification": classes})
+        return {"town": (cloud, classes > 0, "aerial-lidar")}
+    found = {}
+    for kind, scored in ("aerial", range(2, 7)), ("street", range(1, 20)):
+        for path in sorted(DATA.glob(f"{kind}/val/*.laz")):
+            cloud = gridproj.read(path)
+            found[path.stem] = (
+                cloud,
+                np.isin(cloud.fields["classification"], scored),
+                f"{kind}-lidar",
+            )
+    return found
+
+
+def tiled(n):
+    """The aerial validation tile, laid side by side to about n points, as a stream of clouds."""
+    cloud = next(iter(labelled_scans().values()))[0]
+    copies, side = max(round(n / len(cloud)), 1), np.ptp(cloud.points, axis=0).round(2) * [1, 1, 0]
+    for i in range(copies):
+        shift = [*divmod(i, round(copies**0.5)), 0] * side
+        yield gridproj.PointCloud(cloud.points + shift, cloud.fields, header=cloud.header)
+
+
+def rooms(count):
+    """MuGNet's inputs for that many scans, each with a real graph of 1,000 superpoints."""
+    import torch
+
+    cloud = next(iter(labelled_scans().values()))[0]
+    voxels = Voxels(cloud.points, 0.1)
+    graph = voxels.graph(voxels.merge(*geometric_tables(voxels, 0.3), 1000))
+    edges = np.concatenate([graph.edges.astype(np.int64) + 1000 * i for i in range(count)])
+    features = np.tile(graph.edge_features, (count, 1))
+    return (
+        torch.randn(1000 * count, 16, 39),
+        torch.from_numpy(edges.T.copy()),
+        torch.from_numpy(features),
+    )
 
 
 def terrain(n):

@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from furniture import write_furniture
 from hypothesis import settings
+from towns import SCAN_RECIPE, town
+
+import gridproj
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -51,3 +54,23 @@ def trained(workshop):
 
     train(workshop / "recipe.toml", workshop / "data", workshop / "run")
     return workshop / "run"
+
+
+@pytest.fixture(scope="session")
+def survey(tmp_path_factory):
+    """A folder with recipe.toml and a few labelled scans."""
+    root = tmp_path_factory.mktemp("survey")
+    for name, seed in {"train/a": 0, "train/b": 1, "val/c": 2, "val/d": 3}.items():
+        (root / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        gridproj.write(root / "data" / f"{name}.npz", town(seed=seed))
+    (root / "recipe.toml").write_text(SCAN_RECIPE)
+    return root
+
+
+@pytest.fixture(scope="session")
+def surveyed(survey):
+    """The folder of a finished run on those."""
+    from gridproj.training import train
+
+    train(survey / "recipe.toml", survey / "data", survey / "run")
+    return survey / "run"

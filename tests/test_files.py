@@ -18,6 +18,7 @@ from numpy.lib.recfunctions import repack_fields
 import gridproj
 from gridproj import PointCloud, read, write
 from gridproj.io import WRITABLE
+from gridproj.io.output import atomic_output
 
 CUBE = [[x, y, z] for x in (0, 1) for y in (0, 2) for z in (0, 3)]
 QUADS = [[0, 1, 3, 2], [4, 5, 7, 6], [0, 1, 5, 4], [2, 3, 7, 6], [0, 2, 6, 4], [1, 3, 7, 5]]
@@ -224,7 +225,7 @@ def mesh_text(suffix):
 @pytest.mark.parametrize("suffix", [".obj", ".off"])
 def test_meshes_give_vertices_or_an_even_sample(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
-    path.write_text(mesh_text(suffix), newline="\r\n")
+    path.write_text(mesh_text(suffix), newline="\r")
     assert read(path).points.tolist() == CUBE
     assert read(path).fields["blue"].tolist() == [0, 3] * 4
     points = read(path, sample=22_000).points / [1, 2, 3]
@@ -239,7 +240,10 @@ def test_pcd_encodings_and_the_old_header(tmp_path, encoding):
     table = np.arange(400, dtype="f4").reshape(-1, 4) // 40
     pypcd4.PointCloud.from_xyzi_points(table).save(tmp_path / "a.pcd", pypcd4.Encoding(encoding))
     (tmp_path / "b.pcd").write_bytes(
-        (tmp_path / "a.pcd").read_bytes().replace(b"VERSION 0.7", b"VERSION .5")
+        (tmp_path / "a.pcd")
+        .read_bytes()
+        .replace(b"VERSION 0.7", b"VERSION .5")
+        .replace(b"\n", b" \r\n" if encoding == "ascii" else b"\n")
     )
     for name in "a.pcd", "b.pcd":
         assert_same(read(tmp_path / name), PointCloud(table[:, :3], {"intensity": table[:, 3]}))
@@ -361,3 +365,13 @@ def test_real_samples(real_data, tmp_path):
             )
             assert copy.points.array.tobytes() == original.points.array.tobytes(), name
             assert copy.header.parse_crs() == original.header.parse_crs(), name
+
+
+def test_of_two_writers_of_one_file_neither_spoils_it(tmp_path):
+    first, second = (atomic_output(tmp_path / "out", True) for _ in range(2))
+    first.__enter__().write(b"first")
+    second.__enter__().write(b"second")
+    with pytest.raises(OSError, match="another process"):
+        first.__exit__(None, None, None)
+    second.__exit__(None, None, None)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"second"]

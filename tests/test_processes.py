@@ -16,7 +16,7 @@ from clouds import chair
 import gridproj
 from gridproj._core import RUNNABLE_BUILDS, core
 
-CORE_TESTS = ["test_delaunay.py", "test_projection.py", "test_stages.py"]
+CORE_TESTS = ["test_delaunay.py", "test_projection.py", "test_stages.py", "test_voxels.py"]
 
 
 def python(*arguments, **environment):
@@ -28,6 +28,7 @@ def python(*arguments, **environment):
 def test_any_number_of_threads_gives_the_same_bytes(n):
     points = chair(n)
     assert len({gridproj.embed(points, threads=t).idx.tobytes() for t in (1, 2, 7)}) == 1
+    assert len({gridproj.superpoints(points, threads=t).tobytes() for t in (1, 2, 7)}) == 1
 
 
 def test_python_threads_do_not_disturb_each_other():
@@ -66,6 +67,7 @@ def test_a_failing_task_stops_the_others_and_is_the_one_reported():
         "project(points, clusters=2000, threads=2)",
         "project(points[:12_000], clusters=())",
         "project_batch([points, points[:9]], threads=2)",
+        "superpoints(points, threads=1)",
         "delaunay_edges(points)",
         "balanced_kmeans(points, 50_000)",
     ],
@@ -84,6 +86,20 @@ def test_ctrl_c_stops_a_long_call(call):
         sent = time.monotonic()
         assert child.stdout.readline().strip() == b"stopped"
         assert time.monotonic() - sent < 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_stays_flat():
+    script = """
+import gridproj, gridproj.shapes
+points = gridproj.shapes.chair(300)[0]
+for rounds in 200, 2000:
+    for _ in range(rounds):
+        gridproj.project(points), gridproj.superpoints(points)
+    print(open("/proc/self/statm").read().split()[1])
+"""
+    before, after = map(int, python("-c", script).stdout.split())
+    assert (after - before) * os.sysconf("SC_PAGESIZE") < 500_000
 
 
 def test_import_is_light():

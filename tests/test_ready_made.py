@@ -1,4 +1,4 @@
-"""The models in models/research, on shapes unlike any that they were trained on."""
+"""The ready-made models, on clouds unlike any that they were trained on."""
 
 import json
 
@@ -8,15 +8,18 @@ from command import run
 from scipy.spatial import ConvexHull
 
 import gridproj
-from gridproj import shapes
+from gridproj import metrics, shapes
+from gridproj.datasets import ScanData, load_scans
 from gridproj.inference import store
+from gridproj.inference.evaluate_scans import evaluate_scans
 from gridproj.training.recipe import load_recipe
 
+NAMES = ["aerial-lidar", *store.RESEARCH_MODELS]
 FIRST_CODE = {"chair": 12, "table": 47}
 POSES = {"y": np.eye(3), "z": np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])}
 
 
-@pytest.fixture(scope="module", params=store.RESEARCH_MODELS)
+@pytest.fixture(scope="module", params=["shapenet-parts", "shapenet-paper"])
 def model(request):
     return gridproj.load_model(request.param)
 
@@ -41,17 +44,33 @@ def test_a_mesh_is_labelled_from_its_surface(model):
     assert set(codes[vertices[:, 1] < 0.1]) == {48}
 
 
-@pytest.mark.parametrize("name", store.RESEARCH_MODELS)
+@pytest.mark.parametrize("name", NAMES)
 def test_each_is_small_and_has_its_recipe_and_card(name):
     path, facts = store.find_model(name), gridproj.load_model(name).facts
     assert path.stat().st_size < 5e6
     assert load_recipe(path.with_name("recipe.toml")).model_dump(mode="json") == facts["recipe"]
     card = path.with_name("README.md").read_text()
-    assert "non-commercial" in card
-    assert f"{facts['val']['instance_miou']:.1f}" in card
+    assert ("non-commercial" in card) == (name in store.RESEARCH_MODELS)
+    assert f"{facts['val']['score']:.1f}" in card
+
+
+@pytest.mark.parametrize("kept", [1, 8])
+def test_the_aerial_model_finds_ground_trees_and_roofs_at_any_density(kept):
+    points, classes = (each[::kept] for each in shapes.town(100_000))
+    codes = gridproj.load_model("aerial-lidar").predict(points)
+    assert min(metrics.class_scores(metrics.confusion(classes, codes))[1].values()) > 0.85
+
+
+@pytest.mark.parametrize("name", ["aerial", "street"])
+def test_the_scan_models_keep_their_scores(real_data, name):
+    model = gridproj.load_model(f"{name}-lidar")
+    val = load_scans(real_data / name, "val", ScanData.from_json(model.facts["recipe"]["data"]))
+    assert evaluate_scans([(model, val)])["miou"] == pytest.approx(
+        model.facts["val"]["miou"], abs=1
+    )
 
 
 def test_the_commands_find_them(tmp_path):
     listed = json.loads(run(tmp_path, "models", "--json").stdout)
-    assert {each["name"] for each in listed if each["installed"]} >= set(store.RESEARCH_MODELS)
+    assert {each["name"] for each in listed if each["installed"]} == set(NAMES)
     assert "parts of a chair" in run(tmp_path, "demo").stdout

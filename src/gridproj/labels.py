@@ -11,6 +11,7 @@ import numpy as np
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+MOST_CODES = 1000
 IGNORED = -100  # the class number that torch's losses pass over
 
 

@@ -6,8 +6,8 @@ import warnings
 import typer
 
 from gridproj import __version__
-from gridproj.cli import demo, evaluate, info, models, project, segment, train
-from gridproj.cli.common import say
+from gridproj.cli import demo, evaluate, info, models, project, segment, superpoints, train
+from gridproj.cli.common import cause, say
 
 app = typer.Typer(
     add_completion=False,
@@ -16,13 +16,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in demo, info, project, segment, models, train, evaluate:
+for module in demo, info, project, superpoints, segment, models, train, evaluate:
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 
 @app.callback(invoke_without_command=True)
 def options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
-    """Draw point clouds as images in which neighbours stay neighbours, and label their parts.
+    """Label point clouds: the parts of objects, and every point of large scans.
 
     \b
     Examples:
@@ -30,6 +30,7 @@ def options(version: bool = typer.Option(False, "--version", help="Print the ver
       gridproj info scan.laz
       gridproj project chair.ply -o chair.npz
       gridproj segment chair.ply --model shapenet-parts -o labelled.ply
+      gridproj segment tile.laz --model aerial-lidar -o labelled.laz
     """
     if version:
         print(__version__)
@@ -40,12 +41,6 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     try:
         app(prog_name="gridproj")
-        return
-    except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    except (ValueError, ModuleNotFoundError) as error:
-        cause = str(error)
-    except MemoryError:
-        cause = "out of memory"
-    say(f"error: {cause}")
-    sys.exit(1)
+    except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
+        say(f"error: {cause(error)}")
+        sys.exit(1)

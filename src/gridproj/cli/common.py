@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from gridproj.io import PointCloud
 from gridproj.io.output import atomic_output, check_output
 
 Input = Annotated[Path, typer.Argument(metavar="FILE", help="A point cloud or mesh.")]
@@ -18,7 +19,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(help="One seed gives the same result on every run.")]
 Threads = Annotated[int | None, typer.Option(help="[default: every core]")]
 Model = Annotated[str, typer.Option(help="A ready-made model's name, or a trained one's folder.")]
-Data = Annotated[Path, typer.Option(help="ShapeNetPart, a PartNet task, or your labelled files.")]
+Data = Annotated[Path, typer.Option(help="A data set as downloaded, or your labelled files.")]
+Units = Annotated[
+    str | None, typer.Option(help="For scans with no CRS: m, cm, mm, ft or us-ft. [default: m]")
+]
 Device = Annotated[str | None, typer.Option(help="[default: cuda if there is one, else cpu]")]
 
 _PATIENCE = 0.5  # seconds before a progress bar appears
@@ -33,15 +37,20 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def say_left_out(file: Path, valid: Any, outcome: str) -> int:
-    count = len(valid) - int(valid.sum())
+def cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return "out of memory" if isinstance(error, MemoryError) else str(error)
+
+
+def say_left_out(file: Path, count: int, total: int, outcome: str) -> None:
     if count:
-        say(f"{file}: {count:,} of {len(valid):,} rows are NaN and were left out; {outcome}")
-    return count
+        say(f"{file}: {count:,} of {total:,} rows are NaN and were left out; {outcome}")
 
 
 def report(result: Any, text: str, as_json: bool) -> None:
-    print(json.dumps(result) if as_json else "\n".join(map(printable, text.split("\n"))))
+    if text := json.dumps(result) if as_json else "\n".join(map(printable, text.split("\n"))):
+        print(text)
 
 
 def check_target(output: Path, suffixes: tuple[str, ...], force: bool, *inputs: Path) -> None:
@@ -57,13 +66,24 @@ def save_figure(figure: Any, path: Path, force: bool) -> None:
         figure.savefig(file, format="png")
 
 
-@contextmanager
-def about(path: Path) -> Iterator[None]:
-    """Names the file in errors about its contents."""
+def whole_numbers(text: str, option: str) -> list[int]:
     try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        return [int(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise ValueError(f"{option} takes whole numbers such as 2,16, not {text!r}") from None
+
+
+def channels(cloud: PointCloud, features: str) -> dict[str, Any]:
+    """The columns of the fields that --features names."""
+    found: dict[str, Any] = {}
+    for name in filter(None, map(str.strip, features.split(","))):
+        values = cloud.field(name)
+        found |= (
+            {name: values}
+            if values.ndim == 1
+            else {f"{name}_{i}": c for i, c in enumerate(values.T)}
+        )
+    return found
 
 
 @contextmanager

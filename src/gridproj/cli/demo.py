@@ -1,7 +1,7 @@
 import itertools
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -39,7 +39,7 @@ def demo(
     print(f"Projected {len(points):,} points in {1e3 * (time.perf_counter() - start):.1f} ms.")
     labels, names = None, None
     try:
-        model = load_model("shapenet-parts")
+        model: Any = load_model("shapenet-parts")
     except (ValueError, ModuleNotFoundError) as error:
         print(f"No labels: {error}")
     else:

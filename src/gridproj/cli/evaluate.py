@@ -1,45 +1,75 @@
-from typing import Annotated
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 import gridproj
 from gridproj.cli import common
-from gridproj.cli.common import Data, Device, Json, Model
+from gridproj.cli.common import Data, Device, Json, Units
 
 
 def evaluate(
-    model: Model,
+    model: Annotated[
+        list[str], typer.Option(help="A name or a folder. Give it for each fold to pool them.")
+    ],
     data: Data,
     split: Annotated[str, typer.Option(help="train, val or test.")] = "val",
     label_field: Annotated[
         str | None,
         typer.Option(help="The labels' field, in your own files. [default: as in training]"),
     ] = None,
+    units: Units = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Score a model on labelled shapes, by category.
+    """Score a model on labelled shapes or scans, by category or class.
 
     \b
     Examples:
       gridproj evaluate --model shapenet-parts --data hdf5_data --split test
-      gridproj evaluate --model runs/mine --data my-shapes --json
+      gridproj evaluate --model aerial-lidar --data tile.laz
+      gridproj evaluate --model runs/fold1 --model runs/fold2 --data Stanford3dDataset --json
     """
-    from gridproj.datasets import load_shapes
-    from gridproj.inference.evaluate import evaluate
-
     with common.progress(1) as step:
         step("loading", 0)
-        loaded = gridproj.load_model(model, device)
-        trained_on = loaded.facts.get("recipe", {}).get("data", {})
-        field = label_field or trained_on.get("label_field", "classification")
-        shapes = load_shapes(data, split, label_field=field, ignore=loaded.labels.ignored)
-        scores = evaluate(loaded, shapes, lambda done: step("scoring", done))
+        models = [gridproj.load_model(name, device) for name in model]
+        given = {"label_field": label_field, "units": units}
+        changes = {name: value for name, value in given.items() if value}
+        scores = _scores(models, data, split, changes, lambda done: step("scoring", done))
     means = {
-        key.replace("_miou", " mIoU"): value for key, value in scores.items() if "_miou" in key
+        key.replace("_", " ").replace("miou", "mIoU"): value
+        for key, value in scores.items()
+        if key.endswith(("miou", "accuracy"))
     }
-    rows = means | (scores.get("by_category") or scores["by_part"])
-    width = max(map(len, rows))
-    lines = [f"{name:{width}}  {value:5.1f}" for name, value in rows.items()]
+    rows = [*means.items(), *next(v for k, v in scores.items() if k.startswith("by_")).items()]
+    width = max(len(name) for name, _ in rows)
+    lines = [f"{name:{width}}  {value:5.1f}" for name, value in rows]
     lines.insert(len(means), "")
-    common.report(scores, "\n".join([f"{scores['shapes']:,} shapes of {split}", *lines]), as_json)
+    kind = "shapes" if "shapes" in scores else "scans"
+    title = data.name if data.is_file() else f"{scores[kind]:,} {kind} of {split}"
+    common.report(scores, "\n".join([title, *lines]), as_json)
+
+
+def _scores(
+    models: list[Any],
+    root: Path,
+    split: str,
+    changes: dict[str, str],
+    step: Callable[[float], None],
+) -> dict[str, Any]:
+    from gridproj import datasets
+    from gridproj.inference.evaluate import evaluate
+    from gridproj.inference.evaluate_scans import evaluate_scans
+
+    trained_on = [model.facts.get("recipe", {}).get("data", {}) | changes for model in models]
+    if all(model.describe()["task"] == "scans" for model in models):
+        sets = [
+            datasets.load_scans(root, split, datasets.ScanData.from_json(d)) for d in trained_on
+        ]
+        return evaluate_scans(list(zip(models, sets, strict=True)), step)
+    if len(models) > 1:
+        raise ValueError("only models of scans can be pooled; give one --model")
+    field = trained_on[0].get("label_field", "classification")
+    shapes = datasets.load_shapes(root, split, label_field=field, ignore=models[0].labels.ignored)
+    return evaluate(models[0], shapes, step)

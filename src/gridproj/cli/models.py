@@ -22,11 +22,18 @@ def models(as_json: Json = False) -> None:
             continue
         require_nn("safetensors")
         description, card = store.load_file(path)[0], path.with_name("README.md")
-        categories, scores = list(description["labels"]["categories"]), description["facts"]["val"]
-        found[-1] |= {"categories": categories, "val": scores, "card": str(card)}
+        labels, scores = description["labels"], description["facts"]["val"]
+        is_scan = description["task"] == "scans"
+        terms = "for non-commercial use only; " * (name in store.RESEARCH_MODELS)
+        kinds = [name for _, name in labels["names"]] if is_scan else list(labels["categories"])
+        found[-1] |= {
+            "classes" if is_scan else "categories": kinds,
+            "val": scores,
+            "card": str(card),
+        }
         lines += [
             name,
-            f"  parts of: {', '.join(categories)}",
-            f"  {scores['score']:.1f} mIoU on val; for non-commercial use only; see {card}",
+            f"  {'classes' if is_scan else 'parts of'}: {', '.join(kinds)}",
+            f"  {scores['score']:.1f} mIoU on val; {terms}see {card}",
         ]
     report(found, "\n".join(lines), as_json)

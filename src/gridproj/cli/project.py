@@ -7,6 +7,7 @@ import typer
 import gridproj
 from gridproj.cli import common
 from gridproj.cli.common import Force, Input, Json, Seed, Threads
+from gridproj.io import about
 
 
 def project(
@@ -58,12 +59,13 @@ def project(
         step(f"reading {file.name}", 0)
         cloud = gridproj.read(file, sample=sample, seed=seed)
         valid = cloud.valid
-        points = cloud.points if valid.all() else cloud.points[valid]
+        clean = cloud if valid.all() else cloud[valid]
+        points = clean.points
         step("projecting", 1)
-        with common.about(file):
+        with about(file):
             if not len(points):
                 raise ValueError("it has no points")
-            channels = _channels(cloud, features, valid)
+            channels = common.channels(clean, features)
             if output.suffix.lower() == ".png":
                 from gridproj import plot
 
@@ -86,7 +88,8 @@ def project(
                     channels=["x", "y", "z", *channels],
                     overwrite=force,
                 )
-    left_out = common.say_left_out(file, valid, "their idx is -1")
+    left_out = len(cloud) - len(clean)
+    common.say_left_out(file, left_out, len(cloud), "their idx is -1")
     result = {"output": str(output), "points": len(points), "left_out": left_out, "shape": shape}
     common.report(
         result, f"{output}: {len(points):,} points in {shape[0]} x {shape[1]} pixels", as_json
@@ -96,20 +99,5 @@ def project(
 def _levels(text: str | None, option: str) -> int | list[int] | None:
     if text is None:
         return None
-    try:
-        levels = [int(part) for part in text.replace(",", " ").split()]
-    except ValueError:
-        raise ValueError(f"{option} takes whole numbers such as 16,16, not {text!r}") from None
+    levels = common.whole_numbers(text, option)
     return levels[0] if len(levels) == 1 else levels
-
-
-def _channels(cloud: gridproj.PointCloud, features: str, valid: Any) -> dict[str, Any]:
-    channels: dict[str, Any] = {}
-    for name in filter(None, map(str.strip, features.split(","))):
-        values = cloud.field(name)[valid]
-        channels |= (
-            {name: values}
-            if values.ndim == 1
-            else {f"{name}_{i}": c for i, c in enumerate(values.T)}
-        )
-    return channels

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from gridproj import ranks
 from gridproj.cli import common
 from gridproj.cli.common import Data, Json
 
@@ -12,7 +13,8 @@ def train(
         str,
         typer.Argument(
             help="A .toml file, or one of: "
-            "parts, partnet, shapenet-parts, shapenet-paper, paper-settings."
+            "parts, shapenet-parts, shapenet-paper, paper-settings, partnet; scans, partition, "
+            "aerial-lidar, street-lidar, s3dis, vkitti, semantickitti."
         ),
     ],
     data: Data,
@@ -25,6 +27,10 @@ def train(
     settings: Annotated[
         list[str] | None, typer.Option("--set", help="Change a key of the recipe, as in data.up=y.")
     ] = None,
+    start_from: Annotated[
+        str | None,
+        typer.Option("--from", help="A model to fine-tune, to the same classes or new ones."),
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Start again, replacing the run.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -34,7 +40,8 @@ def train(
     Examples:
       gridproj train parts --data my-shapes -o runs/mine --minutes 10
       gridproj train parts --data my-shapes --set data.label_field=part --set "data.ignore=[0]"
-      gridproj train shapenet-parts --data hdf5_data
+      gridproj train scans --data my-tiles --from aerial-lidar
+      torchrun --nproc-per-node 2 -m gridproj train shapenet-parts --data hdf5_data
     """
     from gridproj import training
 
@@ -53,10 +60,17 @@ def train(
 
         step("loading", 0)
         facts = training.train(
-            recipe, data, output, settings=settings, overwrite=force, report=report
+            recipe,
+            data,
+            output,
+            settings=settings,
+            start_from=start_from,
+            overwrite=force,
+            report=report,
         ).facts
     score = f", {facts['val']['score']:.1f} mIoU on val" if facts["val"] else ""
     text = (
         f"{output}: trained for {facts['minutes']:.1f} minutes{score}; use it with --model {output}"
     )
-    common.report({"model": str(output)} | facts, text, as_json)
+    if ranks.rank() == 0:
+        common.report({"model": str(output)} | facts, text, as_json)

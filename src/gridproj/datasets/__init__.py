@@ -1,4 +1,4 @@
-"""Labelled shapes, from the folders that users download or make."""
+"""Labelled shapes and scans, from the folders that users download or make."""
 
 from __future__ import annotations
 
@@ -9,15 +9,19 @@ from pathlib import Path
 from gridproj.datasets import folder, partnet, shapenet
 from gridproj.datasets.images import ProjectedShapes, collate
 from gridproj.datasets.sampling import Augmentation, Projection
-from gridproj.datasets.shapes import SPLITS, EmptySplitError, Shape, ShapeSet
+from gridproj.datasets.scans import ScanData, ScanSet, load_scans
+from gridproj.datasets.shapes import EmptySplitError, Shape, ShapeSet, checked_folder
 
 __all__ = [
     "Augmentation",
     "ProjectedShapes",
     "Projection",
+    "ScanData",
+    "ScanSet",
     "Shape",
     "ShapeSet",
     "collate",
+    "load_scans",
     "load_shapes",
 ]
 
@@ -38,11 +42,7 @@ def load_shapes(
         label_field: the field that holds the labels, in a folder of your own.
         ignore: label codes to leave out, in a folder of your own.
     """
-    root = Path(root)
-    if split not in SPLITS:
-        raise ValueError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
-    if not root.is_dir():
-        raise ValueError(f"{root}: there is no such folder")
+    root = checked_folder(Path(root), split)
     shapes = shapenet.load(root, split) or partnet.load(root, split)
     shapes = shapes or folder.load(root, split, label_field, ignore)
     if not shapes.shapes:

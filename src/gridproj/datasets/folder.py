@@ -8,7 +8,7 @@ import numpy as np
 
 from gridproj.datasets.shapes import ShapeSet, checked_shape
 from gridproj.io import READABLE, read
-from gridproj.labels import Labels
+from gridproj.labels import MOST_CODES, Labels
 
 _SPLIT_OF = {
     "train": "train",
@@ -20,7 +20,6 @@ _SPLIT_OF = {
 }
 _NOT_CLOUDS = ("readme", "license", "licence")
 _HELD_OUT = 10  # one file in this many of each category, where there is no val folder
-_MOST_CODES = 1000
 
 
 def load(root: Path, split: str, label_field: str, ignore: Sequence[int]) -> ShapeSet:
@@ -39,10 +38,10 @@ def load(root: Path, split: str, label_field: str, ignore: Sequence[int]) -> Sha
             shapes.append(checked_shape(cloud.points[valid], codes[valid], place, path))
             parts.setdefault(category, set()).update(np.unique(shapes[-1].codes).tolist())
         parts[category] -= set(ignore)
-        if not 0 < len(parts[category]) <= _MOST_CODES:
+        if not 0 < len(parts[category]) <= MOST_CODES:
             raise ValueError(
                 f"{root}: field {label_field!r} has {len(parts[category]):,} codes besides the "
-                f"ignored ones in {category!r}; it should have 1 to {_MOST_CODES:,}"
+                f"ignored ones in {category!r}; it should have 1 to {MOST_CODES:,}"
             )
     names = {code: str(code) for code in sorted(set().union(*parts.values()))}
     return ShapeSet(
@@ -50,7 +49,14 @@ def load(root: Path, split: str, label_field: str, ignore: Sequence[int]) -> Sha
     )
 
 
-def files_of(root: Path, split: str) -> dict[str, list[Path]]:
+def of_fold(paths: list[Path], split: str, fold: int) -> list[Path]:
+    """Each path is in a folder that ends in its fold's number. One fold is both val and test."""
+    if not 1 <= fold <= 6:
+        raise ValueError(f"data.fold must be from 1 to 6, not {fold}")
+    return [path for path in paths if (int(path.parent.name[-1]) != fold) == (split == "train")]
+
+
+def files_of(root: Path, split: str, categories: bool = True) -> dict[str, list[Path]]:
     """The split's files by category, which is the subfolder's name or else "shape"."""
     folders = {
         _SPLIT_OF[p.name.lower()]: p
@@ -58,18 +64,18 @@ def files_of(root: Path, split: str) -> dict[str, list[Path]]:
         if p.is_dir() and p.name.lower() in _SPLIT_OF
     }
     if split == "test" or "val" in folders:
-        return _by_category(folders[split]) if split in folders else {}
+        return _by_category(folders[split], categories) if split in folders else {}
     if folders and "train" not in folders:
         return {}
     chosen = {}
-    for category, paths in _by_category(folders.get("train", root)).items():
+    for category, paths in _by_category(folders.get("train", root), categories).items():
         paths.sort(key=lambda path: zlib.crc32(bytes(Path(path.name))))
         held_out = max(len(paths) // _HELD_OUT, 1) if len(paths) > 1 else 0
         chosen[category] = paths[:held_out] if split == "val" else paths[held_out:]
     return {category: paths for category, paths in chosen.items() if paths}
 
 
-def _by_category(folder: Path) -> dict[str, list[Path]]:
+def _by_category(folder: Path, categories: bool) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
     for path in sorted([*folder.glob("*"), *folder.glob("*/**/*")]):
         steps = path.relative_to(folder).parts
@@ -77,5 +83,7 @@ def _by_category(folder: Path) -> dict[str, list[Path]]:
         is_cloud = path.suffix.lower() in READABLE and path.stem.lower() not in _NOT_CLOUDS
         # A training run kept inside the folder has a log, which is no cloud.
         if is_cloud and not is_hidden and not path.with_name("checkpoint.ckpt").exists():
-            found.setdefault(steps[0].lower() if len(steps) > 1 else "shape", []).append(path)
+            found.setdefault(
+                steps[0].lower() if categories and len(steps) > 1 else "shape", []
+            ).append(path)
     return found

@@ -26,13 +26,13 @@ def load(root: Path, split: str) -> ShapeSet | None:
         int(codes.max()) for each in listings for _, (codes,) in listed_hdf5(each, "label_seg")
     )
     if names and highest > len(names):
-        raise ValueError(f"{root}: it has label {highest}, but its list names {len(names)} parts")
+        raise ValueError(f"{root}: it has label {highest}, but only {len(names)} part names")
     by_code = dict(enumerate(names or [f"part {i + 1}" for i in range(highest)], 1))
     return ShapeSet(shapes, Labels(by_code, {category.lower(): list(by_code)}, [_OTHER]), "partnet")
 
 
 def _part_names(root: Path, listing: str) -> list[str]:
-    """Label j is line j of the task's list. The lists are a separate download, and may be absent."""
+    """Label j is line j of the task's list. The lists come separately, and may be absent."""
     for folder in root, *root.parents[:2]:
         for path in (folder / sub / "after_merging_label_ids" / listing for sub in (".", "stats")):
             if path.exists():

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-import numpy as np
-
 from gridproj import _checks
 from gridproj._extras import require_nn
+from gridproj.io import about
 from gridproj.labels import Labels
 
 if TYPE_CHECKING:
@@ -36,16 +35,20 @@ class ShapeSet:
     scoring: Literal["shapenet", "partnet"] = "shapenet"
 
 
+def checked_folder(root: Path, split: str) -> Path:
+    if split not in SPLITS:
+        raise ValueError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
+    if not root.is_dir():
+        raise ValueError(f"{root}: there is no such folder")
+    return root
+
+
 def checked_shape(points: Any, codes: Any, category: int, source: Path) -> Shape:
-    try:
-        points = _checks.coordinates(points)
-    except ValueError as error:
-        raise ValueError(f"{source}: {error}") from None
+    with about(source):
+        points, codes = _checks.coordinates(points), _checks.codes(codes, "its labels")
     if codes.shape != (len(points),):
         raise ValueError(f"{source}: it has {codes.size:,} labels for {len(points):,} points")
-    if codes.dtype.kind not in "biuf" or (codes.dtype.kind == "f" and (codes % 1 != 0).any()):
-        raise ValueError(f"{source}: its labels are not all whole numbers")
-    return Shape(points, codes if codes.dtype.kind in "iu" else codes.astype(np.int64), category)
+    return Shape(points, codes, category)
 
 
 def listed_hdf5(listing: Path, *keys: str) -> Iterator[tuple[Path, list[NDArray[Any]]]]:

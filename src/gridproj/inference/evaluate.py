@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridproj import metrics
+from gridproj import metrics, ranks
 
 if TYPE_CHECKING:
     from gridproj.datasets import ShapeSet
     from gridproj.inference.parts import PartModel
 
+_AT_ONCE = 256
+
 
 def evaluate(
-    model: PartModel, shapes: ShapeSet, on_progress: Callable[[float], None] | None = None
+    model: PartModel,
+    shapes: ShapeSet,
+    on_progress: Callable[[float], None] | None = None,
+    *,
+    shared: bool = False,
 ) -> dict[str, Any]:
     """Label every point of each shape in one pass, given its category and the up axis.
+
+    Args:
+        shared: whether the ranks of a training run share the work.
 
     Returns:
         `shapes`, their number, and scores in percent. For PartNet these are `part_miou` and
@@ -25,26 +35,36 @@ def evaluate(
         the first.
     """
     names = list(shapes.labels.categories)
-    counts: dict[str, list[Any]] = {}
-    for done, shape in enumerate(shapes.shapes):
-        name = names[shape.category]
-        own = list(model.labels.categories.values())[model.labels.category(name)]
-        scored = ~np.isin(shape.codes, [*shapes.labels.ignored, *model.labels.ignored])
-        if scored.any():
-            prediction = model.predict(shape.points, name, up=model.up)
-            codes = sorted({*own, *shapes.labels.categories[name]} - {*model.labels.ignored})
-            counts.setdefault(name, []).append(
-                metrics.overlaps(shape.codes[scored], prediction[scored], codes)
-            )
+    codes_of = {}
+    for name, own in shapes.labels.categories.items():
+        known = list(model.labels.categories.values())[model.labels.category(name)]
+        codes_of[name] = sorted({*own, *known} - {*model.labels.ignored})
+    found, work = [], ranks.share(shapes.shapes) if shared else shapes.shapes
+    for first in range(0, len(work), _AT_ONCE):
+        some = work[first : first + _AT_ONCE]
+        kinds = [names[shape.category] for shape in some]
+        predictions = model.predict([shape.points for shape in some], kinds, up=model.up)
+        for shape, name, prediction in zip(some, kinds, predictions, strict=True):
+            scored = ~np.isin(shape.codes, [*shapes.labels.ignored, *model.labels.ignored])
+            if scored.any():
+                found.append(
+                    (
+                        name,
+                        metrics.overlaps(shape.codes[scored], prediction[scored], codes_of[name]),
+                    )
+                )
         if on_progress:
-            on_progress((done + 1) / len(shapes.shapes))
+            on_progress((first + len(some)) / len(work))
+    counts: dict[str, list[Any]] = {}
+    for name, overlaps in itertools.chain(*ranks.gather(found) if shared else [found]):
+        counts.setdefault(name, []).append(overlaps)
     if not counts:
         raise ValueError("no shape has a label that is not ignored")
     total = sum(map(len, counts.values()))
 
     if shapes.scoring == "partnet":
         ious = 100 * metrics.pooled_iou(counts[names[0]])
-        labels = [(model.labels.names | shapes.labels.names)[code] for code in codes]
+        labels = [(model.labels.names | shapes.labels.names)[code] for code in codes_of[names[0]]]
         by_part = {label: float(iou) for label, iou in zip(labels, ious, strict=True) if iou >= 0}
         mean = float(np.nanmean(ious))
         return {"shapes": total, "score": mean, "part_miou": mean, "by_part": by_part}

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-import os
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from gridproj import _checks
 from gridproj._core import core
 from gridproj.datasets.sampling import AXES, TURNS, Projection, normalised, poses, sample_rows
-from gridproj.inference.store import save_file
+from gridproj.inference.model import Model, is_many, with_nan_rows, without_nan_rows
 from gridproj.io import PointCloud
 from gridproj.labels import Labels
 from gridproj.nn import MultiScaleUNet, PatchUNet, Recogniser
@@ -24,17 +23,26 @@ if TYPE_CHECKING:
 
 # Added to the recogniser's logits: a shape is taken as it lies unless another pose is far likelier.
 _AS_IT_LIES, _UP_AS_IT_LIES, _SQUARE_TO_THE_AXES = 2.0, 2.0, 1.0
+_BATCH_ON_CPU, _BATCH_ON_GPU = 4, 128
 
 
-class PartModel(nn.Module):
-    """A U-Net with all that it needs to label a cloud. `gridproj.load_model` makes one.
+class _Sample(NamedTuple):
+    """The points that the network sees of a cloud, and the way back to all of them."""
+
+    xyz: NDArray[Any]
+    valid: NDArray[np.bool_] | None
+    rows: NDArray[np.int64] | None  # of xyz, unless the points are from a mesh's surface
+    points: NDArray[Any]
+    normalised: NDArray[np.float32]
+
+
+class PartModel(Model):
+    """A U-Net that labels the parts of an object.
 
     Attributes:
-        labels: the names of its codes and the codes of its categories.
         projection: the settings that it was trained with.
         up: the up axis of its training data.
         unet: the network.
-        facts: what its training recorded, such as the recipe and the scores.
     """
 
     def __init__(
@@ -45,9 +53,8 @@ class PartModel(nn.Module):
         up: str,
         aligned: bool,
     ) -> None:
-        super().__init__()
-        self.network, self.labels, self.projection = network, labels, projection
-        self.up, self.aligned, self.facts = up, aligned, dict[str, Any]()
+        super().__init__(labels)
+        self.network, self.projection, self.up, self.aligned = network, projection, up, aligned
         self.poses = poses(up) if aligned else poses(up)[:1]
         options = {key: value for key, value in network.items() if key != "kind"}
         classes, categories = len(labels.names), len(labels.categories)
@@ -76,28 +83,34 @@ class PartModel(nn.Module):
 
     def predict(
         self,
-        points: PointCloud | ArrayLike,
-        category: str | None = None,
+        points: Any,
+        category: str | Sequence[str | None] | None = None,
         *,
         up: str | None = None,
         seed: int = 0,
-    ) -> NDArray[np.int64]:
+    ) -> Any:
         """Label each point, the same way every time.
 
         Args:
             points: (n, 3) of any number, scale and position, or a cloud. A mesh is sampled over
-                its surface. The rows of a cloud that hold no point get -1.
-            category: what the shape is, such as "chair". By default the model works it out.
+                its surface. The rows of a cloud that hold no point get -1. A list of either,
+                or a (B, n, 3) array, goes through in batches.
+            category: what the shape is, such as "chair", or a list with one for each. By default
+                the model works it out.
             up: the axis that points up: "x", "y" or "z". By default the model works it out, if it
                 was trained on aligned shapes.
             seed: for the sample of points that the network sees.
 
         Returns:
-            (n,) int64, in the codes of the training data; see `labels.names`.
+            (n,) int64, in the codes of the training data, or a list of those; see `labels.names`.
         """
-        return self.segment(points, category, up=up, seed=seed)[0]
+        if not is_many(points):
+            return self._segment_all([points], [category], up, seed)[0][0]
+        categories = category if isinstance(category, list | tuple) else [category] * len(points)
+        if len(categories) != len(points):
+            raise ValueError(f"there are {len(categories)} categories for {len(points)} clouds")
+        return [codes for codes, _, _ in self._segment_all(points, categories, up, seed)]
 
-    @torch.inference_mode()
     def segment(
         self,
         points: PointCloud | ArrayLike,
@@ -107,105 +120,104 @@ class PartModel(nn.Module):
         seed: int = 0,
     ) -> tuple[NDArray[np.int64], str, str]:
         """What `predict` gives, then the category and the up axis that it went by."""
-        known = None if category is None else self.labels.category(category)
+        return self._segment_all([points], [category], up, seed)[0]
+
+    @torch.inference_mode()
+    def _segment_all(
+        self, clouds: Sequence[Any], categories: Sequence[Any], up: str | None, seed: int
+    ) -> list[tuple[NDArray[np.int64], str, str]]:
+        known = [None if name is None else self.labels.category(name) for name in categories]
         if up is not None and up not in tuple(AXES):
             raise ValueError(f"up must be x, y or z, not {up!r}")
-        valid, surface = None, None
-        if isinstance(points, PointCloud):
-            if points.faces is not None and points.face_areas().any():
-                surface = points.sample_surface(self.projection.points, seed).points
-            valid = points.valid
-            points = points.points if valid.all() else points.points[valid]
-        xyz = _checks.coordinates(points)
-        source = xyz if surface is None else surface
+        seed, names = _checks.seed(seed), list(self.labels.categories)
+        size = _BATCH_ON_CPU if self.device.type == "cpu" else _BATCH_ON_GPU
 
-        rows = sample_rows(
-            source, self.projection.points, np.random.default_rng(_checks.seed(seed))
-        )
-        sample = normalised(source[rows])
-        chosen, pose = self._recognise(sample, known, up)
-        sample = sample @ poses(self.up)[pose].T if pose else sample
-        idx = torch.from_numpy(self.projection.embed(sample, seed).idx)
-        device = self.parts.device
-        logits = self(
-            torch.from_numpy(sample).to(device)[None],
-            idx[None],
-            torch.tensor([chosen], device=device),
-        )
-        seen = self.labels.codes[self.labels.parts[chosen]][logits[0].cpu().numpy().argmax(axis=1)]
+        def prepare(first: int) -> Any:
+            samples = [self._sample(cloud, seed) for cloud in clouds[first : first + size]]
+            points = np.stack([sample.normalised for sample in samples])
+            choices = self._recognise(points, known[first : first + size], up)
+            idx = np.empty((*points.shape[:2], 2), np.int32)
 
-        codes = np.empty(len(xyz), np.int64)
-        unseen = np.ones(len(xyz), bool)
-        if surface is None:
-            codes[rows], unseen[rows] = seen, False
-        if unseen.any():
-            codes[unseen] = seen[core.nearest(source[rows], xyz[unseen], torch.get_num_threads())]
-        if valid is not None and not valid.all():
-            every_row = np.full(len(valid), -1)
-            every_row[valid], codes = codes, every_row
-        return (
-            codes,
-            list(self.labels.categories)[chosen],
-            AXES[(AXES.index(self.up) + pose // TURNS) % 3],
+            def project(i: int) -> None:
+                if pose := choices[i][1]:
+                    points[i] = points[i] @ poses(self.up)[pose].T
+                idx[i] = self.projection.embed(points[i], seed).idx
+
+            core.parallel_for(len(points), project, torch.get_num_threads())
+            return samples, choices, [self._sent(a) for a in (points, idx, np.array(choices)[:, 0])]
+
+        results = []
+        for samples, choices, tensors in self._ahead(prepare, range(0, len(clouds), size)):
+            with self._precision():
+                logits = self(*tensors).cpu().numpy()
+            for sample, (category, pose), own in zip(samples, choices, logits, strict=True):
+                seen = self.labels.codes[self.labels.parts[category]][own.argmax(axis=1)]
+                axis = AXES[(AXES.index(self.up) + pose // TURNS) % 3]
+                results.append((_spread(seen, sample), names[category], axis))
+        return results
+
+    def _sample(self, points: Any, seed: int) -> _Sample:
+        cloud, valid = without_nan_rows(points)
+        xyz = source = _checks.coordinates(cloud.points)
+        if (
+            isinstance(points, PointCloud)
+            and points.faces is not None
+            and points.face_areas().any()
+        ):
+            source = points.sample_surface(self.projection.points, seed).points
+        rows = sample_rows(source, self.projection.points, np.random.default_rng(seed))
+        return _Sample(
+            xyz, valid, rows if source is xyz else None, source[rows], normalised(source[rows])
         )
 
+    @torch.inference_mode()  # it may be in a thread of its own
     def _recognise(
-        self, sample: NDArray[np.float32], category: int | None, up: str | None
-    ) -> tuple[int, int]:
-        """The likeliest category and pose among those that the caller left open."""
+        self, points: NDArray[np.float32], categories: Sequence[int | None], up: str | None
+    ) -> list[tuple[int, int]]:
+        """The likeliest category and pose of each shape, among those that the caller left open."""
         roll = None if up is None else (AXES.index(up) - AXES.index(self.up)) % 3
+        pose, few = (roll or 0) * TURNS, points[:, : Recogniser.POINTS].copy()
+        if self.recogniser is None:
+            return [(0, pose)] * len(points)
+        few = few if self.aligned else few @ poses(self.up)[pose].T
+        every = self.recogniser(self._sent(few)).cpu().numpy()
+        for scores, category in zip(every, categories, strict=True):
+            if category is not None:
+                scores[np.arange(len(scores)) != category] = -np.inf
         if not self.aligned:
-            pose = (roll or 0) * TURNS
-            if self.recogniser is None or category is not None:
-                return category or 0, pose
-            return int(self._scores(sample @ poses(self.up)[pose].T).argmax()), pose
-        scores = self._scores(sample)
-        scores[:, ::2] += _SQUARE_TO_THE_AXES
-        scores[:, :TURNS] += _UP_AS_IT_LIES
-        scores[:, 0] += _AS_IT_LIES
-        if category is not None:
-            scores[np.arange(len(scores)) != category] = -np.inf
+            return [(int(scores.argmax()), pose) for scores in every]
+        every[..., ::2] += _SQUARE_TO_THE_AXES
+        every[..., :TURNS] += _UP_AS_IT_LIES
+        every[..., 0] += _AS_IT_LIES
         if roll is not None:
-            scores[:, np.arange(3 * TURNS) // TURNS != roll] = -np.inf
-        return divmod(int(scores.argmax()), 3 * TURNS)
+            every[..., np.arange(3 * TURNS) // TURNS != roll] = -np.inf
+        return [divmod(int(scores.argmax()), 3 * TURNS) for scores in every]
 
-    def _scores(self, sample: NDArray[np.float32]) -> NDArray[np.float32]:
-        assert self.recogniser is not None
-        few = torch.from_numpy(sample[: Recogniser.POINTS]).to(self.parts.device)
-        scores: NDArray[np.float32] = self.recogniser(few[None])[0].cpu().numpy()
-        return scores
-
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write one .safetensors file, in half precision, that `load_model` needs no more than."""
-        weights = {
-            name: w.half().cpu().contiguous().numpy() for name, w in self.state_dict().items()
-        }
-        if not all(np.isfinite(w).all() for w in weights.values()):
-            raise ValueError("the weights are not finite; train again with a lower rate")
-        description = {
+    def describe(self) -> dict[str, Any]:
+        return {
             "task": "parts",
             "network": self.network,
-            "labels": self.labels.to_json(),
             "projection": dataclasses.asdict(self.projection),
             "up": self.up,
             "aligned": self.aligned,
-            "facts": self.facts,
         }
-        save_file(Path(path), description, weights, overwrite)
 
     @classmethod
-    def from_saved(cls, description: dict[str, Any], weights: dict[str, NDArray[Any]]) -> PartModel:
+    def from_description(cls, saved: dict[str, Any]) -> PartModel:
         settings: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in description["projection"].items()
+            k: tuple(v) if isinstance(v, list) else v for k, v in saved["projection"].items()
         }
-        with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's stream
-            model = cls(
-                description["network"],
-                Labels.from_json(description["labels"]),
-                Projection(**settings),
-                description["up"],
-                description["aligned"],
-            )
-        model.load_state_dict({name: torch.from_numpy(w) for name, w in weights.items()})
-        model.facts = description["facts"]
-        return model.eval()
+        labels, projection = Labels.from_json(saved["labels"]), Projection(**settings)
+        return cls(saved["network"], labels, projection, saved["up"], saved["aligned"])
+
+
+def _spread(seen: NDArray[np.int64], sample: _Sample) -> NDArray[np.int64]:
+    """Each point that the network did not see takes the label of the nearest that it did."""
+    codes, unseen = np.empty(len(sample.xyz), np.int64), np.ones(len(sample.xyz), bool)
+    if sample.rows is not None:
+        codes[sample.rows], unseen[sample.rows] = seen, False
+    if unseen.any():
+        codes[unseen] = seen[
+            core.nearest(sample.points, sample.xyz[unseen], torch.get_num_threads())
+        ]
+    return np.asarray(with_nan_rows(codes, sample.valid, -1))

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gridproj import _core_generic
 from gridproj._extras import require_nn
 from gridproj.io.output import atomic_output
 
@@ -19,16 +20,19 @@ if TYPE_CHECKING:
 
 VERSION = 1
 FILE_NAME = "model.safetensors"
-RESEARCH_MODELS = ("shapenet-parts", "shapenet-paper")
+RESEARCH_MODELS = ("shapenet-parts", "shapenet-paper", "street-lidar")
 HOW_TO_INSTALL = "in a checkout of gridproj, run: pip install ./models/research"
 
 
 def ready_made() -> dict[str, Path | None]:
     """Each ready-made model's file, or None if it is not installed."""
     package = find_spec("gridproj_research")
-    folders = package.submodule_search_locations if package else None
-    paths = [path for folder in folders or [] for path in Path(folder).glob(f"*/{FILE_NAME}")]
-    return dict.fromkeys(RESEARCH_MODELS) | {path.parent.name: path for path in sorted(paths)}
+    # In an editable install, the wheel's own files are beside its compiled modules.
+    folders = [Path(_core_generic.__file__).with_name("models")]
+    folders += map(Path, package.submodule_search_locations or [] if package else [])
+    paths = [path for folder in folders for path in sorted(folder.glob(f"*/{FILE_NAME}"))]
+    found: dict[str, Path | None] = {path.parent.name: path for path in paths}
+    return found | {name: found.get(name) for name in RESEARCH_MODELS}
 
 
 def find_model(name_or_path: str | os.PathLike[str]) -> Path:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import importlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from gridproj import _checks
 from gridproj.io.cloud import PointCloud, checked
@@ -54,18 +56,34 @@ def read(path: str | os.PathLike[str], *, sample: int | None = None, seed: int =
         ValueError: naming the file and what is wrong with it.
     """
     path = Path(path)
+    with reading(path) as file:
+        cloud: PointCloud = _module(path, READABLE).read(file, path)
+        return cloud if sample is None else cloud.sample_surface(sample, seed)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[BinaryIO]:
+    """Opens a cloud's file. Whatever goes wrong within becomes a ValueError that names it."""
     with path.open("rb") as file:
         head = file.read(8)
         file.seek(0)
         try:
-            module = _module(path, READABLE)
+            _module(path, READABLE)
             _check_signature(head, path.suffix.lower())
-            cloud: PointCloud = module.read(file, path)
-            return cloud if sample is None else cloud.sample_surface(sample, seed)
-        except (ImportError, KeyboardInterrupt, SystemExit):
+            yield file
+        except (ImportError, KeyboardInterrupt, SystemExit, GeneratorExit):
             raise
         except BaseException as error:  # the formats' libraries raise all sorts, even Rust panics
             raise ValueError(f"{path}: {_cause(error, path)}") from error
+
+
+@contextmanager
+def about(path: Path) -> Iterator[None]:
+    """Names the file in errors about its contents."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error
 
 
 def write(
@@ -87,7 +105,7 @@ def write(
         ValueError: if the format cannot hold some value.
     """
     path = Path(path)
-    try:
+    with about(path):
         module = _module(path, WRITABLE)
         options: dict[str, Any] = {}
         if _MODULES[path.suffix.lower()] == "las":
@@ -97,8 +115,6 @@ def write(
         cloud = checked(cloud)
         with atomic_output(path, overwrite) as file:
             module.write(file, cloud, **options)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
 
 
 def _module(path: Path, known: tuple[str, ...]) -> ModuleType:

@@ -44,6 +44,11 @@ class PointCloud:
     def __len__(self) -> int:
         return len(self.points)
 
+    def __getitem__(self, rows: Any) -> PointCloud:
+        """Some of the points, by a slice, a mask or row numbers, with their fields and no faces."""
+        fields = {name: np.asarray(values)[rows] for name, values in self.fields.items()}
+        return PointCloud(self.points[rows], fields, header=self.header)
+
     def __repr__(self) -> str:
         return f"<PointCloud of {len(self):,} points, fields: {', '.join(self.fields) or 'none'}>"
 

@@ -1,43 +1,46 @@
-"""Adds labels to a cloud's file without losing any that it had."""
+"""Where labels go in a cloud's file, so that it loses none that it had."""
 
 from __future__ import annotations
 
 import itertools
-from pathlib import Path
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridproj.io import PointCloud, write
-from gridproj.io.columns import exactly
+from gridproj.io.columns import AXES
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from gridproj.io import PointCloud
 
-def write_labelled(
-    path: Path, cloud: PointCloud, codes: NDArray[Any], *, field: str | None, overwrite: bool
-) -> str:
-    """Write the cloud with `codes` in `field`, or else in a free one. Returns the field's name."""
-    field = field or _free_field(cloud, codes, path.suffix.lower() in (".las", ".laz"))
-    fields: dict[str, Any] = cloud.fields | {
-        field: exactly(codes, [np.uint8, np.int16, np.int32, np.int64])
-    }
-    write(
-        path,
-        PointCloud(cloud.points, fields, faces=cloud.faces, header=cloud.header),
-        overwrite=overwrite,
-    )
-    return field
+_NOISE = (7, 18)  # low and high, in LAS
 
 
-def _free_field(cloud: PointCloud, codes: NDArray[Any], to_las: bool) -> str:
-    """In LAS, classes 0 and 1 say that a point has none. Elsewhere they may be true labels."""
-    point_format = getattr(cloud.header, "point_format", None)
-    old = cloud.fields.get("classification")
-    is_free = old is None or (point_format is not None and old.max(initial=0) <= 1)
-    highest = 31 if point_format is not None and point_format.id < 6 else 255
-    if is_free and not (to_las and (codes.min() < 0 or codes.max() > highest)):
-        return "classification"
-    names = ("prediction" + f"_{i}" * (i > 1) for i in itertools.count(1))
-    return next(name for name in names if name not in cloud.fields)
+def is_classified(cloud: PointCloud) -> bool:
+    """As in LAS, classes 0 and 1 say that a point has none."""
+    codes = cloud.fields.get("classification")
+    return codes is not None and bool(((codes != 0) & (codes != 1)).any())
+
+
+def free_name(wanted: str, taken: Collection[str]) -> str:
+    names = (wanted + f"_{i}" * (i > 1) for i in itertools.count(1))
+    return next(name for name in names if name not in taken)
+
+
+def holds(field: str, codes: NDArray[Any], las_format: Any) -> bool:
+    """Whether the field of a LAS point format, or of any other file (None), can take the codes."""
+    if field.lower() in ("", *AXES):
+        return False
+    if las_format is None or field not in las_format.standard_dimension_names:
+        return True
+    dimension = las_format.dimension_by_name(field)
+    return bool(dimension.min <= codes.min() and codes.max() <= dimension.max)
+
+
+def keeping_noise(cloud: PointCloud, codes: NDArray[Any]) -> NDArray[Any]:
+    """The new classification, in which noise and withheld points have their old codes."""
+    if (old := cloud.fields.get("classification")) is None:
+        return codes
+    return np.where(np.isin(old, _NOISE) | (cloud.fields.get("withheld", 0) != 0), old, codes)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import multiprocessing
 import os
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -28,12 +30,17 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
 
 def write(file: BinaryIO, cloud: PointCloud, compress: bool, point_format: int | None) -> None:
     header, records = to_las(cloud, point_format)
-    with laspy.LasWriter(
-        file, header, compress, backend(), closefd=False, encoding_errors="ignore"
-    ) as writer:
-        writer.write_points(records)
+    with writer(file, header, compress) as points:
+        points.write_points(records)
+
+
+@contextmanager
+def writer(file: BinaryIO, header: Any, compress: bool) -> Iterator[Any]:
+    options = {"closefd": False, "encoding_errors": "ignore"}
+    with laspy.LasWriter(file, header, compress, backend(), **options) as points:
+        yield points
         if header.version.minor >= 4 and header.evlrs:
-            writer.write_evlrs(header.evlrs)
+            points.write_evlrs(header.evlrs)
 
 
 def backend() -> Any:

@@ -66,6 +66,25 @@ def to_las(cloud: PointCloud, point_format: int | None) -> tuple[Any, Any]:
     return header, records
 
 
+def header_like(old: Any) -> Any:
+    """A copy for another file. COPC's index describes the chunks of the old one, so it goes."""
+    header = copy.copy(old)
+    header._vlrs = VLRList(vlr for vlr in header.vlrs if vlr.user_id != "copc")
+    header.evlrs = header.evlrs and VLRList(vlr for vlr in header.evlrs if vlr.user_id != "copc")
+    return copy.deepcopy(header)
+
+
+def check_extra_name(name: str, header: Any) -> None:
+    if (
+        len(name.encode()) > 32
+        or not name.isprintable()
+        or name in header.point_format.dtype().names
+    ):
+        raise ValueError(
+            f"LAS cannot hold a field called {name!r}; give it another name of up to 32 bytes"
+        )
+
+
 def _header_for(cloud: PointCloud, point_format: int | None) -> Any:
     if not isinstance(cloud.header, laspy.LasHeader):
         if point_format is None:
@@ -76,11 +95,7 @@ def _header_for(cloud: PointCloud, point_format: int | None) -> Any:
         header.scales = np.zeros(3)  # for _quantize to choose
         return header
 
-    header = copy.copy(cloud.header)
-    # COPC's index describes the chunks of the file that was read, and no other.
-    header._vlrs = VLRList(vlr for vlr in header.vlrs if vlr.user_id != "copc")
-    header.evlrs = header.evlrs and VLRList(vlr for vlr in header.evlrs if vlr.user_id != "copc")
-    header = copy.deepcopy(header)
+    header = header_like(cloud.header)
     if point_format not in (None, header.point_format.id):
         wanted = laspy.PointFormat(point_format)
         wanted.dimensions.extend(header.point_format.extra_dimensions)
@@ -149,14 +164,7 @@ def _declare_extra(fields: Columns, header: Any) -> Columns:
     for name, values in fields.items():
         if name in stored:
             continue
-        if (
-            len(name.encode()) > 32
-            or not name.isprintable()
-            or name in header.point_format.dtype().names
-        ):
-            raise ValueError(
-                f"LAS cannot hold a field called {name!r}; give it another name of up to 32 bytes"
-            )
+        check_extra_name(name, header)
         if values.shape[1:] not in ((), (2,), (3,)):
             raise ValueError(
                 f"LAS holds 1 to 3 values a point in a field, "

@@ -1,11 +1,26 @@
 """Files that appear whole or not at all."""
 
 import errno
+import io
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+
+class _File(io.FileIO):
+    """Remembers why a write failed, which a library such as lazrs does not pass on."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            self.failure = error
+            raise
 
 
 def check_output(path: Path, overwrite: bool) -> None:
@@ -23,22 +38,38 @@ def atomic_output(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
     """A file that takes the name `path` once the block has ended well."""
     check_output(path, overwrite)
     target = path.resolve()
-    partial = target.with_name(f".gridproj-{os.urandom(6).hex()}.partial")
+    # A killed writer leaves this behind, and the next one to the same target clears it away.
+    partial = target.with_name(f".gridproj-{zlib.crc32(bytes(target)):08x}.partial")
+    mine = None
+
+    def is_mine() -> bool:
+        return mine is not None and partial.exists() and os.path.samestat(mine, partial.stat())
+
     try:
-        with partial.open("x+b") as file:
+        partial.unlink(missing_ok=True)
+        with io.BufferedRandom(raw := _File(partial, "x+")) as file:
+            mine = os.fstat(file.fileno())
             if target.exists():
                 partial.chmod(target.stat().st_mode & 0o777)
-            yield file
+            try:
+                yield file
+            except Exception:
+                if raw.failure:
+                    raise raw.failure from None
+                raise
             file.flush()
             os.fsync(file.fileno())
         check_output(path, overwrite)  # one may have appeared meanwhile
+        if not is_mine():
+            raise OSError(errno.EBUSY, "another process is writing it too")
         partial.replace(target)
     except OSError as error:
-        if error.errno is None or error.filename not in (None, str(partial)):
+        if error.errno is None or error.filename not in (None, partial, str(partial)):
             raise
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        partial.unlink(missing_ok=True)
+        if is_mine():
+            partial.unlink()
 
 
 def _exists(path: Path) -> FileExistsError:

@@ -1,19 +1,44 @@
 """What the networks share."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gridproj._core import core
+
 
 def group_max(rows: Tensor, groups: Tensor) -> Tensor:
     """(G, C): the maxima of (R, C) rows over each of (G, S) groups of row numbers."""
+    if rows.is_cpu and rows.dtype == torch.float32 and rows.shape[1] % 4 == 0:
+        arrays = rows.detach().numpy(), groups.numpy()
+        maxima, best = core.group_max(*arrays, rows.requires_grad, torch.get_num_threads())
+        return rows.gather(0, torch.from_numpy(best)) if len(best) else torch.from_numpy(maxima)
     members = rows.detach().index_select(0, groups.flatten()).view(*groups.shape, -1)
     if not rows.requires_grad:
         return members.amax(1)
     # Pooling finds the winners several times faster than argmax, and only they need a gradient.
     picture = members[None].permute(0, 3, 1, 2)
     winners = F.max_pool2d(picture, (1, groups.shape[1]), return_indices=True)[1]
-    return rows.gather(0, groups.flatten()[winners[0, :, :, 0].T])
+    return rows.gather(0, groups.flatten()[winners[0, :, :, 0].T].long())
+
+
+def rows_of(table: Tensor, rows: Tensor) -> Tensor:
+    """table[rows], several times faster on a CPU, forward and backward."""
+    return table.index_select(0, rows.flatten().long()).view(*rows.shape, *table.shape[1:])
+
+
+def by_rows(function: Callable[..., Tensor], *tables: Tensor, rows: int = 4096) -> Tensor:
+    """function(*tables), for one that treats each row alone. A CPU keeps each stretch in cache."""
+    if torch.is_grad_enabled() or not tables[0].is_cpu or len(tables[0]) <= rows:
+        return function(*tables)
+    for first in range(0, len(tables[0]), rows):
+        part = function(*(table[first : first + rows] for table in tables))
+        if first == 0:
+            whole = part.new_empty(len(tables[0]), *part.shape[1:])
+        whole[first : first + rows] = part
+    return whole
 
 
 def members_of(group: Tensor, sizes: Tensor) -> Tensor:

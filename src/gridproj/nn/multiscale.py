@@ -43,15 +43,23 @@ class Inception(nn.Module):
             total = total + torch.cat([F.conv2d(image, w, padding="same") for w in weights], 1)
         return total
 
-    def at(self, source: int, table: Tensor, windows: NDArray[Any]) -> Tensor:
-        """One source's share at m pixels, whose (m, 9) windows are rows of `table`."""
+    def at(self, source: int, table: Tensor, windows: NDArray[Any], steady: bool = False) -> Tensor:
+        """One source's share at m pixels, whose (m, 9) windows are rows of `table`.
+
+        Args:
+            steady: whether m is the same from call to call. oneDNN then beats the BLAS on some
+                CPUs, and torch uses it for any convolution that is dilated.
+        """
         rows = torch.as_tensor(windows, dtype=torch.long, device=table.device)
         shares = []
         for weight in self.kernels(source):
             read = rows.flatten() if weight.shape[1] == 3 else rows[:, 4]
-            shares.append(
-                F.linear(table.index_select(0, read).view(len(rows), -1), weight.flatten(1))
-            )
+            x, weight = table.index_select(0, read).view(len(rows), -1), weight.flatten(1)
+            if steady and x.is_cpu:
+                column = x[None, :, None].permute(0, 3, 1, 2)
+                shares.append(F.conv2d(column, weight[..., None, None], dilation=2)[0, ..., 0].T)
+            else:
+                shares.append(F.linear(x, weight))
         return torch.cat(shares, 1)
 
 
@@ -145,7 +153,8 @@ class MultiScaleUNet(nn.Module):
             x = up.at(0, coarse, index.ranks(above, patterns, above_area, len(above))) + up.bias
             x = x.index_select(0, torch.as_tensor(pattern, device=x.device))
             if self.skips and level == 0:
-                x = x.add_(up.at(1, features, index.ranks(near, around, area, len(near) + 1)))
+                read = index.ranks(near, around, area, len(near) + 1)
+                x = x.add_(up.at(1, features, read, steady=True))
             elif self.skips:
                 skip = _padded(encoded[level - 1].permute(0, 2, 3, 1).flatten(0, 2))
                 x = x.add_(up.at(1, skip, index.windows(pixels, side) % len(skip)))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from gridproj._extras import require_nn
 
 if TYPE_CHECKING:
-    from gridproj.inference.parts import PartModel
+    from gridproj.inference.model import Model
     from gridproj.training.loop import Reporter
 
 
@@ -20,28 +20,52 @@ def train(
     output: str | os.PathLike[str],
     *,
     settings: Sequence[str] = (),
+    start_from: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     report: Reporter | None = None,
-) -> PartModel:
+) -> Model:
     """Train a model, or go on from the checkpoint in `output`.
 
     Args:
         recipe: a TOML file, or the name of a built-in one.
-        data: a folder that `gridproj.datasets.load_shapes` reads.
+        data: a folder that `gridproj.datasets.load_shapes` or `load_scans` reads.
         output: the run's folder, for model.safetensors, checkpoint.ckpt, log.csv and curves.png.
         settings: changes to the recipe, such as "training.minutes=10".
+        start_from: a model to fine-tune. Its architecture is kept, and its classes need not be.
         overwrite: start again, replacing any run in `output`.
         report: called after each step with the share done, and with a new row of the log or None.
     """
     require_nn("torch", "safetensors", "lightning")
-    from gridproj.training.recipe import load_recipe
-
-    checked = load_recipe(recipe, settings)
     from gridproj.inference import load_model
-    from gridproj.training.loop import fit
+    from gridproj.training.recipe import ScanRecipe, load_recipe
+
+    base = None if start_from is None else load_model(start_from, "cpu")
+    checked = load_recipe(recipe, settings, base.describe() if base else None)
+    from gridproj.training.loop import Task, fit
     from gridproj.training.parts import PartTask
     from gridproj.training.run import Run
+    from gridproj.training.scans import ScanTask
 
     run = Run(Path(output), checked.model_dump(mode="json"), overwrite)
-    fit(PartTask(checked, Path(data)), checked.training, run, report)
+    root = Path(data)
+    task: Task = (
+        ScanTask(checked, root) if isinstance(checked, ScanRecipe) else PartTask(checked, root)
+    )
+    if base:
+        _take_weights(task.model, base)
+    fit(task, checked.training, run, report)
     return load_model(run.model)
+
+
+def _take_weights(model: Model, base: Model) -> None:
+    """The layers that name classes stay new, unless the classes are the same."""
+    same = list(model.labels.names) == list(base.labels.names)
+    own = model.state_dict()
+    taken = {
+        name: weight
+        for name, weight in base.state_dict().items()
+        if name in own
+        and own[name].shape == weight.shape
+        and (same or name.startswith("embedder") or "head" not in name.split("."))
+    }
+    model.load_state_dict(taken, strict=False)

@@ -6,22 +6,25 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from statistics import fmean
 from typing import Any, Protocol
 
 import lightning
 import torch
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from gridproj import _checks
+from gridproj import _checks, ranks
+from gridproj.inference.model import Model
 from gridproj.training import machine
 from gridproj.training.muon import Muon
 from gridproj.training.recipe import Training
 from gridproj.training.run import Run
 
-Batch = dict[str, Tensor]
+Batch = dict[str, Any]
 Reporter = Callable[[float, dict[str, float] | None], None]
 
 _WARM_UP, _DECAY = 0.02, 0.7  # shares of the run, at its start and at its end
@@ -31,7 +34,11 @@ _CHECKPOINT_SECONDS = 60
 
 class Task(Protocol):
     @property
-    def model(self) -> nn.Module: ...
+    def model(self) -> Model: ...
+
+    @property
+    def trained(self) -> nn.Module:
+        """The model, with any layers that only its training uses."""
 
     @property
     def fingerprint(self) -> str:
@@ -41,14 +48,12 @@ class Task(Protocol):
         """The samples in an epoch."""
 
     def batch(self, step: int, done: float) -> Batch:
-        """The same for the same step, in any process. `done` is the share of the run behind it."""
+        """This rank's share of a step's samples. `done` is the share of the run behind it."""
 
     def loss(self, batch: Batch) -> Tensor: ...
 
     def validate(self) -> dict[str, Any] | None:
         """Scores, with the main one as "score", if there is data to validate on."""
-
-    def save(self, path: Path, facts: dict[str, Any]) -> None: ...
 
 
 class _Batches(Dataset[Batch]):
@@ -64,7 +69,7 @@ class _Loop(lightning.LightningModule):
 
     def __init__(self, task: Task, settings: Training, run: Run, report: Reporter | None) -> None:
         super().__init__()
-        self.task, self.model, self.settings = task, task.model, settings
+        self.task, self.model, self.settings = task, task.trained, settings
         self.run, self.report = run, report
         state: Any = run.saved["progress"] if run.saved else {"steps": 0, "seconds": 0.0, "log": []}
         self.steps: int = state["steps"]
@@ -88,10 +93,12 @@ class _Loop(lightning.LightningModule):
         def orders() -> Iterator[tuple[int, float]]:
             return ((step, self.done) for step in itertools.count(self.steps))
 
-        workers = self.settings.workers
+        workers, on_gpu = self.settings.workers, self.device.type == "cuda"
         if workers is None:  # on a CPU, the network has better use for the cores
-            workers = min(_checks.threads(None) - 1, 16) if self.device.type == "cuda" else 0
-        return DataLoader(_Batches(self.task), None, sampler=orders(), num_workers=workers)
+            cores = _checks.threads(None) // ranks.on_this_machine()
+            workers = min(max(cores - 1, 1), 16) if on_gpu else 0
+        batches = _Batches(self.task)
+        return DataLoader(batches, None, sampler=orders(), num_workers=workers, pin_memory=on_gpu)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         rate, decay = self.settings.rate, self.settings.weight_decay
@@ -106,7 +113,7 @@ class _Loop(lightning.LightningModule):
         return Muon(hidden, others, rate, decay, dtype)
 
     def on_train_start(self) -> None:
-        self.clock = self.checkpointed = time.monotonic()
+        self.clock, self.checkpointed = time.monotonic(), self.seconds
 
     def training_step(self, batch: Batch) -> Tensor:
         pace = min(self.done / _WARM_UP + 0.01, 1, (1 - self.done) / _DECAY)
@@ -122,24 +129,26 @@ class _Loop(lightning.LightningModule):
     def on_train_batch_end(self, *_: Any) -> None:
         before, now = self.done, time.monotonic()
         self.steps, self.seconds, self.clock = self.steps + 1, self.seconds + now - self.clock, now
+        self.seconds = ranks.gather(self.seconds)[0]  # all validate, save and stop at the same step
 
         def passed(marks: int) -> bool:
             return int(before * marks) < int(self.done * marks)
 
         validate = passed(self.settings.validations)
-        save = self.done == 1 or now - self.checkpointed > _CHECKPOINT_SECONDS
+        save = self.done == 1 or self.seconds - self.checkpointed > _CHECKPOINT_SECONDS
         row = self._log(validate) if validate or save or passed(_LOG_ROWS) else None
         if validate or save:
             self.trainer.save_checkpoint(self.run.checkpoint, weights_only=False)
-            self.run.write_log(self.rows)
-            self.run.plot_curves(self.rows)
-            self.checkpointed = now
-        if self.report:
+            self.checkpointed = self.seconds
+            if ranks.rank() == 0:
+                self.run.write_log(self.rows)
+                self.run.plot_curves(self.rows)
+        if self.report and ranks.rank() == 0:
             self.report(self.done, row)
         self.trainer.should_stop = self.done == 1
 
     def _log(self, validate: bool) -> dict[str, float]:
-        loss, self.losses = float(torch.stack(self.losses).mean()), []
+        loss, self.losses = fmean(ranks.gather(float(torch.stack(self.losses).mean()))), []
         if not math.isfinite(loss):
             raise ValueError("the loss is no longer finite; lower training.rate")
         row = {
@@ -147,10 +156,22 @@ class _Loop(lightning.LightningModule):
             "samples": self.steps * self.settings.batch,
             "loss": round(loss, 4),
         }
-        if validate and (scores := self.task.validate()):
+        if validate and (scores := self.validate()):
             self.scores, row["val_score"] = scores, round(scores["score"], 2)
         self.rows.append(row | machine.memory_in_use())
         return self.rows[-1]
+
+    def validate(self) -> dict[str, Any] | None:
+        if ranks.count() > 1:  # each rank's batch norms have seen other samples
+            for buffer in self.model.buffers():
+                torch.distributed.broadcast(buffer, 0)
+        if self.done == 1:  # so that the score is that of the file, which is in half precision
+            for weight in self.parameters():
+                weight.data.copy_(weight.data.half())
+        self.model.eval()
+        scores = self.task.validate()
+        self.model.train()
+        return scores
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["progress"] = {"steps": self.steps, "seconds": self.seconds, "log": self.rows}
@@ -161,6 +182,12 @@ def fit(task: Task, settings: Training, run: Run, report: Reporter | None) -> No
     """Train until the budget is spent, then save the model. Validation counts in the time."""
     if run.saved and run.saved["fingerprint"] != task.fingerprint:
         raise run.refusal("it was trained on other data")
+    if settings.batch % ranks.count():
+        raise ValueError(
+            f"{ranks.count()} ranks cannot share a batch of {settings.batch} evenly; "
+            "set training.batch to a multiple of that"
+        )
+    ranks.connect()  # every rank has looked at the folder before any writes there
     run.folder.mkdir(parents=True, exist_ok=True)
     loop = _Loop(task, settings, run, report)
     threads = torch.get_num_threads()
@@ -168,18 +195,20 @@ def fit(task: Task, settings: Training, run: Run, report: Reporter | None) -> No
     try:
         if run.saved and loop.done == 1:
             loop.load_state_dict(run.saved["state_dict"])
-            loop.scores = task.validate()
+            loop.scores = loop.validate()
         else:
             _run_trainer(loop, run)
     finally:
         torch.set_num_threads(threads)
-    facts = {
+    task.model.facts = {
         "recipe": run.recipe,
         "minutes": round(loop.seconds / 60, 2),
         "samples": loop.steps * settings.batch,
         "val": loop.scores,
     }
-    task.save(run.model, facts)
+    if ranks.rank() == 0:
+        task.model.save(run.model, overwrite=True)
+    ranks.gather(None)
 
 
 def _run_trainer(loop: _Loop, run: Run) -> None:
@@ -187,11 +216,16 @@ def _run_trainer(loop: _Loop, run: Run) -> None:
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")  # advice on loops unlike this one
+        warnings.filterwarnings("ignore", module="torch_geometric")  # and on compiled add-ons
+        on_gpu, is_shared = torch.cuda.is_available(), ranks.count() > 1
         trainer = lightning.Trainer(
-            accelerator="cuda" if torch.cuda.is_available() else "cpu",
-            devices=1,
+            accelerator="cuda" if on_gpu else "cpu",
+            devices=ranks.on_this_machine(),
+            num_nodes=ranks.count() // ranks.on_this_machine(),
+            strategy=DDPStrategy(find_unused_parameters=True) if is_shared else "auto",
+            use_distributed_sampler=False,
             precision="bf16-mixed" if machine.has_fast_bfloat16() else "32-true",
-            plugins=[run, LightningEnvironment()],
+            plugins=[run, TorchElasticEnvironment() if is_shared else LightningEnvironment()],
             max_epochs=-1,
             logger=False,
             enable_checkpointing=False,

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from gridproj import ranks
 from gridproj.datasets import ProjectedShapes, ShapeSet, collate, load_shapes
 from gridproj.datasets.shapes import EmptySplitError
 from gridproj.inference.evaluate import evaluate
@@ -17,13 +18,13 @@ from gridproj.inference.parts import PartModel
 from gridproj.labels import IGNORED
 from gridproj.nn import Recogniser
 from gridproj.training.loop import Batch
-from gridproj.training.recipe import Recipe
+from gridproj.training.recipe import PartRecipe
 
 _RECOGNISER_WEIGHT = 0.3
 
 
 class PartTask:
-    def __init__(self, recipe: Recipe, root: Path) -> None:
+    def __init__(self, recipe: PartRecipe, root: Path) -> None:
         self.recipe = recipe
         load = functools.partial(
             load_shapes, root, label_field=recipe.data.label_field, ignore=recipe.data.ignore
@@ -41,7 +42,7 @@ class PartTask:
         )
         self.fingerprint = json.dumps([len(shapes.shapes), shapes.labels.to_json()])
         torch.manual_seed(recipe.training.seed)
-        self.model = PartModel(
+        self.model = self.trained = PartModel(
             recipe.network.model_dump(),
             shapes.labels,
             recipe.projection,
@@ -61,11 +62,10 @@ class PartTask:
         count = self.recipe.projection.points
         if sampling.early_points and done < sampling.early_share:
             count = min(count, sampling.early_points)
-        rng = np.random.default_rng([self.recipe.training.seed, 0, step])
-        batch = collate(
-            [self.samples.sparse(self._shape_at(step * size + i), count, rng) for i in range(size)]
-        )
-        batch["pose"] = torch.from_numpy(rng.integers(len(self.model.poses), size=size))
+        places = ranks.share(range(step * size, (step + 1) * size))
+        rngs = {at: np.random.default_rng([self.recipe.training.seed, 0, at]) for at in places}
+        batch = collate([self.samples.sparse(self._shape_at(at), count, rngs[at]) for at in places])
+        batch["pose"] = torch.tensor([rng.integers(len(self.model.poses)) for rng in rngs.values()])
         batch["posed"] = (
             batch["points"][:, : Recogniser.POINTS]
             @ torch.from_numpy(self.model.poses)[batch["pose"]]
@@ -93,15 +93,7 @@ class PartTask:
         return total
 
     def validate(self) -> dict[str, Any] | None:
-        if self.val is None:
-            return None
-        scores = evaluate(self.model.eval(), self.val)
-        self.model.train()
-        return scores
-
-    def save(self, path: Path, facts: dict[str, Any]) -> None:
-        self.model.facts = facts
-        self.model.save(path, overwrite=True)
+        return None if self.val is None else evaluate(self.model, self.val, shared=True)
 
 
 def part_loss(logits: Tensor, labels: Tensor, parts: Tensor, iou_weight: float) -> Tensor:

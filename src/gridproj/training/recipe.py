@@ -10,7 +10,10 @@ import numpy as np
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from gridproj.datasets import Augmentation, Projection
+from gridproj.datasets import Augmentation, Projection, ScanData
+from gridproj.datasets.crops import Cropping
+from gridproj.datasets.scan_inputs import ScanInputs
+from gridproj.inference.scan_network import Partition
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -18,6 +21,7 @@ else:
     import tomli as tomllib
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
+_ARCHITECTURE = ("network", "projection", "inputs", "partition")
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -42,6 +46,21 @@ class MultiScale(Section):
     kind: Literal["multiscale"]
     kernels: tuple[Literal[1, 3], ...] = (1, 3)
     skips: bool = True
+
+
+class Graph(Section):
+    kind: Literal["mugnet"]
+    samples: Annotated[int, Field(gt=0, le=1024, multiple_of=4)] = 16
+    width: Annotated[int, Field(gt=0, multiple_of=2)] = 64
+    depth: PositiveInt = 4
+    fusions: NonNegativeInt = 1
+    point_head: bool = True
+
+
+class ScanLoss(Section):
+    iou: NonNegativeFloat = 1.0
+    balance: Share = 0.4
+    border: PositiveFloat = 3.0
 
 
 class Loss(Section):
@@ -74,7 +93,7 @@ class Training(Section):
         return self
 
 
-class Recipe(Section):
+class PartRecipe(Section):
     data: Data = Data()
     projection: Projection = Projection()
     augmentation: Augmentation = Augmentation()
@@ -84,8 +103,29 @@ class Recipe(Section):
     training: Training
 
 
-def load_recipe(name_or_path: str | os.PathLike[str], settings: Sequence[str] = ()) -> Recipe:
-    """Read and check a recipe, with `settings` such as "training.minutes=10" laid over it."""
+class ScanRecipe(Section):
+    data: ScanData = ScanData()
+    inputs: ScanInputs = ScanInputs()
+    crops: Cropping = Cropping()
+    partition: Partition = Partition()
+    network: Graph
+    loss: ScanLoss = ScanLoss()
+    training: Training
+
+
+Recipe = PartRecipe | ScanRecipe
+
+
+def load_recipe(
+    name_or_path: str | os.PathLike[str],
+    settings: Sequence[str] = (),
+    base: dict[str, Any] | None = None,
+) -> Recipe:
+    """Read and check a recipe, with `settings` such as "training.minutes=10" laid over it.
+
+    Args:
+        base: the description of a model to start from, whose architecture replaces the recipe's.
+    """
     path = BUILT_IN.get(str(name_or_path), Path(name_or_path))
     if not path.is_file():
         raise ValueError(
@@ -94,17 +134,26 @@ def load_recipe(name_or_path: str | os.PathLike[str], settings: Sequence[str] = 
         )
     try:
         tables = tomllib.loads(path.read_text("utf-8-sig"))
+        is_scan = _kind(tables) == "mugnet"
+        if base and (base["task"] == "scans") != is_scan:
+            raise ValueError(f"it is not for {base['task']}, as the model to start from is")
+        tables |= {name: dict(base[name]) for name in _ARCHITECTURE if base and name in base}
         for setting in settings:
             _lay_over(tables, setting)
-        if isinstance(tables.get("network"), dict):
-            tables["network"].setdefault("kind", "patch")
-        recipe = Recipe.model_validate(tables)
+        if _kind(tables) == "mugnet":
+            return ScanRecipe.model_validate(tables)
+        recipe = PartRecipe.model_validate(tables)
         recipe.projection.embed(np.zeros((max(recipe.projection.points, 0), 3)))
     except pydantic.ValidationError as error:
         raise ValueError(f"{name_or_path}: {'; '.join(map(_complaint, error.errors()))}") from None
     except ValueError as error:
         raise ValueError(f"{name_or_path}: {error}") from None
     return recipe
+
+
+def _kind(tables: dict[str, Any]) -> Any:
+    network = tables.get("network")
+    return network.setdefault("kind", "patch") if isinstance(network, dict) else None
 
 
 def _lay_over(tables: dict[str, Any], setting: str) -> None:

@@ -1,0 +1,117 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+import gridproj
+from gridproj import metrics
+from gridproj.cli import common
+from gridproj.cli.common import Device, Force, Input, Json, Seed, Threads, Units
+from gridproj.io import WRITABLE, about, labelled
+
+
+def superpoints(
+    file: Input,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="A cloud file, with a field of ids, or a .png.")
+    ],
+    count: Annotated[int | None, typer.Option(help="How many superpoints.")] = None,
+    size: Annotated[
+        float | None, typer.Option(help="Or their mean number of points. [default: 50]")
+    ] = None,
+    voxel: Annotated[
+        float | None, typer.Option(help="The voxels' side. [default: follows the spacing]")
+    ] = None,
+    features: Annotated[
+        str, typer.Option(help="Fields that should be even within one, as in red,green,blue.")
+    ] = "",
+    model: Annotated[str | None, typer.Option(help="Use this model's learned partition.")] = None,
+    units: Units = None,
+    ignore: Annotated[str, typer.Option(help="Codes to leave out of the scores, as in 0,1.")] = "0",
+    device: Device = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Cut a scan into superpoints, and score them if it has labels.
+
+    \b
+    Examples:
+      gridproj superpoints scan.laz -o pieces.laz
+      gridproj superpoints room.ply --count 1000 --features red,green,blue -o room.png
+      gridproj superpoints tile.laz --model aerial-lidar --ignore 0,1 -o pieces.laz
+    """
+    common.check_target(output, (*WRITABLE, ".png"), force, file)
+    ignored = common.whole_numbers(ignore, "--ignore")
+    if model and (voxel is not None or features):
+        raise ValueError("a model has its own voxels and features; leave out those options")
+    with common.progress(3) as step:
+        step(f"reading {file.name}", 0)
+        cloud = gridproj.read(file)
+        valid = cloud.valid
+        clean = cloud if valid.all() else cloud[valid]
+        step("partitioning", 1)
+        learned = _scan_model(model, device, threads) if model else None
+        ids = np.full(len(cloud), -1, np.int32)
+        with about(file):
+            if learned:
+                ids[valid] = learned.superpoints(clean, count=count, size=size, units=units)
+            else:
+                channels = list(common.channels(clean, features).values())
+                ids[valid] = gridproj.superpoints(
+                    clean.points,
+                    np.column_stack(channels) if channels else None,
+                    count=count,
+                    size=size,
+                    voxel=voxel,
+                    seed=seed,
+                    threads=threads,
+                )
+            scores = _scores(clean, ids[valid], ignored)
+        step(f"writing {output.name}", 2)
+        field = None
+        if output.suffix.lower() == ".png":
+            from gridproj import plot
+
+            common.save_figure(plot.cloud(cloud.points, ids), output, force)
+        else:
+            cloud.fields[field := labelled.free_name("superpoint", cloud.fields)] = ids
+            gridproj.write(output, cloud, overwrite=force)
+    common.say_left_out(file, len(cloud) - len(clean), len(cloud), "their id is -1")
+    found = int(ids.max()) + 1
+    result = {"output": str(output), "points": len(clean), "superpoints": found, "field": field}
+    lines = [
+        f"{output}: {len(clean):,} points in {found:,} superpoints"
+        + f", ids in field {field!r}" * bool(field)
+    ]
+    lines += [
+        f"{key.replace('_', ' ').replace('miou', 'mIoU'):17}{x:5.1f}" for key, x in scores.items()
+    ]
+    common.report(result | scores, "\n".join(lines), as_json)
+
+
+def _scan_model(name: str, device: str | None, threads: int | None) -> Any:
+    model = gridproj.load_model(name, device)
+    if not hasattr(model, "superpoints"):
+        raise ValueError(f"{name} labels the parts of objects, and has no partition")
+    if threads is not None:
+        import torch
+
+        torch.set_num_threads(gridproj._checks.threads(threads))
+    return model
+
+
+def _scores(cloud: gridproj.PointCloud, ids: Any, ignored: list[int]) -> dict[str, float]:
+    truth = cloud.fields.get("classification", np.zeros(0))
+    counted = ~np.isin(truth, ignored)
+    if truth.dtype.kind not in "iu" or not counted.any() or not labelled.is_classified(cloud):
+        return {}
+    ids, truth = ids[counted], truth[counted]
+    values = (
+        *metrics.oracle_scores(ids, truth),
+        *metrics.border_scores(cloud.points[counted], ids, truth),
+    )
+    names = "oracle_accuracy", "oracle_miou", "border_recall", "border_precision"
+    return {name: 100 * value for name, value in zip(names, values, strict=True)}

@@ -1,0 +1,175 @@
+"""Training on scans, and labels from the model."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from clouds import AWKWARD, MAP_ORIGIN
+from command import run
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import KDTree
+from towns import town
+
+import gridproj
+from gridproj import metrics
+from gridproj.datasets import load_scans
+from gridproj.inference.evaluate_scans import evaluate_scans
+from gridproj.inference.scans import ScanModel
+from gridproj.inference.tiles import tiles
+from gridproj.training import train
+
+CLOUD = town(40_000, seed=7)
+
+
+@pytest.fixture(scope="module")
+def model(surveyed):
+    return gridproj.load_model(surveyed)
+
+
+def accuracy(codes, cloud=CLOUD):
+    return (codes == cloud.fields["classification"]).mean()
+
+
+def test_training_reaches_what_an_untrained_model_cannot(survey, model):
+    torch.manual_seed(0)
+    val, untrained = (
+        load_scans(survey / "data", "val"),
+        ScanModel.from_description(model.describe() | {"labels": model.labels.to_json()}),
+    )
+    scores = evaluate_scans([(model, val)])
+    assert scores["miou"] > 90 > 65 > evaluate_scans([(untrained.eval(), val)])["miou"]
+    assert scores["miou"] == pytest.approx(model.facts["val"]["miou"], abs=0.5)
+    assert (scores["points"], set(scores["by_class"])) == (40_000, {"20", "-3", "600"})
+
+
+def test_order_place_and_unit_do_not_matter(model):
+    score, order = accuracy(model.predict(CLOUD)), np.random.default_rng(0).permutation(len(CLOUD))
+    assert accuracy(model.predict(CLOUD[order]), CLOUD[order]) == pytest.approx(score, abs=0.005)
+    for points, units in (CLOUD.points + MAP_ORIGIN, None), (CLOUD.points / 0.3048, "ft"):
+        codes = model.predict(gridproj.PointCloud(points, CLOUD.fields), units=units)
+        assert accuracy(codes) == pytest.approx(score, abs=0.005)
+
+
+def test_labels_depend_on_neither_the_batch_nor_old_labels(model):
+    other, blank = (
+        town(3000, 9),
+        gridproj.PointCloud(CLOUD.points, {"intensity": CLOUD.fields["intensity"]}),
+    )
+    first, second = model.predict([other, blank])
+    assert np.array_equal(first, model.predict(other))
+    assert np.array_equal(second, model.predict(CLOUD))
+
+
+def test_tiles_cost_little(model):
+    assert accuracy(model.predict(CLOUD, tile=10_000)) > accuracy(model.predict(CLOUD)) - 0.01
+
+
+@given(st.sampled_from(["coplanar", "identical", "collinear", "islands"]), st.integers(1, 40_000))
+def test_tiles_own_each_point_once(kind, n):
+    records = np.zeros(n, [("xyz", "f8", 3), ("row", "i8")])
+    records["xyz"], records["row"] = AWKWARD[kind](n), np.arange(n)
+    pieces = list(tiles(np.array_split(records, 3), 10_000, 0.01))
+    rows = np.concatenate([piece["row"] for piece in pieces])
+    assert np.array_equal(np.sort(rows[rows >= 0]), np.arange(n))
+    assert max(map(len, pieces)) <= 10_000
+    assert len(rows) < 1.5 * n
+
+
+def test_a_tile_sees_its_margin(tmp_path):
+    records = np.zeros(len(CLOUD), [("xyz", "f8", 3), ("row", "i8")])
+    records["xyz"], records["row"] = CLOUD.points * [1, 1, 0], np.arange(len(CLOUD))
+    everywhere = KDTree(records["xyz"])
+    for piece in tiles([records], 15_000, 0.5, tmp_path):
+        own = piece["xyz"][piece["row"] >= 0]
+        seen = (
+            tree.query_ball_point(own, 0.49, return_length=True)
+            for tree in (everywhere, KDTree(piece["xyz"]))
+        )
+        assert np.array_equal(*seen)
+
+
+@pytest.mark.parametrize("kind", ["identical", "collinear", "flat lattice", "islands", "outlier"])
+@pytest.mark.parametrize("n", [1, 5, 50])
+def test_tiny_and_awkward_scans(model, kind, n):
+    codes, chances = model.segment(gridproj.PointCloud(AWKWARD[kind](n), {"intensity": np.ones(n)}))
+    assert codes.shape == (n,)
+    assert ((chances > 0.33) & (chances <= 1)).all()
+
+
+def test_what_cannot_be_labelled_is_refused_with_the_cause(model):
+    cases = {
+        "needs the field 'intensity'; the scan has only": gridproj.PointCloud(CLOUD.points),
+        "'intensity', which is all zero": gridproj.PointCloud(
+            CLOUD.points, {"intensity": np.zeros(len(CLOUD))}
+        ),
+        "spacing is .* check its units": gridproj.PointCloud(CLOUD.points * 1000, CLOUD.fields),
+        "degrees": gridproj.PointCloud(CLOUD.points * [1e-5, 1e-5, 1] + [2, 48, 0], CLOUD.fields),
+    }
+    for message, cloud in cases.items():
+        with pytest.raises(ValueError, match=message):
+            model.predict(cloud)
+    with pytest.raises(ValueError, match="units must be one of"):
+        model.predict(CLOUD, units="yd")
+
+
+def test_one_superpoint_no_edges_and_no_labels_train(survey, tmp_path):
+    (tmp_path / "data").mkdir()
+    for name, n, code in ("one", 1, 4), ("few", 20, 5), ("unlabelled", 500, 0):
+        cloud = gridproj.PointCloud(town(n).points, {"classification": np.full(n, code)})
+        gridproj.write(tmp_path / f"data/{name}.npz", cloud)
+    settings = ["data.ignore=[0]", "data.train=['*']", "crops.by_size=0", "training.epochs=30"]
+    model = train(survey / "recipe.toml", tmp_path / "data", tmp_path / "run", settings=settings)
+    assert set(model.predict(cloud.points)) <= {4, 5}
+
+
+def test_fine_tuning_to_new_classes_starts_ahead(survey, surveyed, tmp_path):
+    for split, seed in ("train", 4), ("val", 5):
+        (tmp_path / split).mkdir()
+        gridproj.write(tmp_path / split / "a.npz", town(seed=seed, codes={2: 0, 5: 0, 6: 9}))
+    settings = ["training.epochs=6", "partition.share=0"]
+    tuned = train(
+        survey / "recipe.toml", tmp_path, tmp_path / "tuned", settings=settings, start_from=surveyed
+    )
+    fresh = train(survey / "recipe.toml", tmp_path, tmp_path / "fresh", settings=settings)
+    assert list(tuned.labels.names) == [0, 9]
+    assert tuned.facts["val"]["miou"] > max(90, fresh.facts["val"]["miou"])
+
+
+@pytest.mark.parametrize("setting", ["network.point_head=false", "partition.learned=false"])
+def test_parts_can_be_turned_off(survey, tmp_path, setting):
+    model = train(survey / "recipe.toml", survey / "data", tmp_path, settings=[setting])
+    assert model.facts["val"]["miou"] > 80
+
+
+def test_a_partition_alone_learns_what_geometry_cannot_see(survey, tmp_path):
+    for split, seed in ("train", 0), ("val", 1):
+        rng = np.random.default_rng(seed)
+        points = rng.random((20_000, 3)) * [30, 30, 0]
+        painted = np.sin(points[:, 0] / 2 + seed) * np.sin(points[:, 1] / 2) > 0.3
+        fields = {"classification": 2 + painted, "intensity": painted + rng.normal(0, 0.2, 20_000)}
+        (tmp_path / split).mkdir()
+        gridproj.write(tmp_path / split / "a.npz", floor := gridproj.PointCloud(points, fields))
+    model = train(
+        survey / "recipe.toml",
+        tmp_path,
+        tmp_path / "run",
+        settings=["partition.share=1", "training.epochs=10"],
+    )
+    arguments = "superpoints", "val/a.npz", "-o", "out.npz", "--count", 40, "--json"
+    learned = json.loads(run(tmp_path, *arguments, "--model", "run").stdout)
+    geometric = metrics.oracle_scores(gridproj.superpoints(points, count=40), painted)[1]
+    assert learned["superpoints"] == 40
+    assert learned["oracle_miou"] > max(90, 100 * geometric + 15)
+    with pytest.raises(ValueError, match="only partitions"):
+        model.predict(floor)
+
+
+def test_evaluate_pools_folds(survey, surveyed, model):
+    result = run(
+        survey, "evaluate", "--model", surveyed, "--model", surveyed, "--data", "data", "--json"
+    )
+    scores = json.loads(result.stdout)
+    assert scores["points"] == 80_000
+    assert scores["miou"] == pytest.approx(model.facts["val"]["miou"], abs=0.5)
