@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.21)
 project(gridproj LANGUAGES C CXX)
 
 option(GRIDPROJ_WERROR "Treat compiler warnings as errors" OFF)
+set(GRIDPROJ_SANITIZE "" CACHE STRING "For -fsanitize, such as address,undefined or thread")
+set(GRIDPROJ_SIMD "" CACHE STRING "Compile only this build, beside the portable one")
 
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   message(FATAL_ERROR "gridproj needs GCC 12+ or Clang 16+. On Windows, set CMAKE_GENERATOR_TOOLSET=ClangCL.")
@@ -28,6 +30,10 @@ set(flags -O3 -fno-math-errno -ffp-contract=fast -Wall -Wextra -Wno-psabi)
 if(GRIDPROJ_WERROR)
   list(APPEND flags -Werror)
 endif()
+if(GRIDPROJ_SANITIZE)
+  list(APPEND flags -O1 -g1 -fsanitize=${GRIDPROJ_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${GRIDPROJ_SANITIZE})
+endif()
 
 # One extension module for each instruction set; gridproj/_core.py picks among them.
 set(builds generic)
@@ -35,6 +41,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES
   list(APPEND builds avx2 avx512)
   set(flags_avx2 -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
   set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+endif()
+if(GRIDPROJ_SIMD)
+  set(builds generic ${GRIDPROJ_SIMD})
+  list(REMOVE_DUPLICATES builds)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS cpp/*/*.cpp)
@@ -60,3 +70,5 @@ add_custom_command(
   DEPENDS src/gridproj/_loops.pyx)
 Python_add_library(_loops MODULE _loops.c WITH_SOABI)
 install(TARGETS _loops LIBRARY DESTINATION gridproj)
+
+install(DIRECTORY models/aerial-lidar DESTINATION gridproj/models)

@@ -119,6 +119,9 @@ def test_one_superpoint_no_edges_and_no_labels_train(survey, tmp_path):
     for name, n, code in ("one", 1, 4), ("few", 20, 5), ("unlabelled", 500, 0):
         cloud = gridproj.PointCloud(town(n).points, {"classification": np.full(n, code)})
         gridproj.write(tmp_path / f"data/{name}.npz", cloud)
+    (tmp_path / "data/val").mkdir()
+    sparse = gridproj.PointCloud(town(2000).points * 1e3, {"classification": np.zeros(2000, int)})
+    gridproj.write(tmp_path / "data/val/unlabelled.npz", sparse)
     settings = ["data.ignore=[0]", "data.train=['*']", "crops.by_size=0", "training.epochs=30"]
     model = train(survey / "recipe.toml", tmp_path / "data", tmp_path / "run", settings=settings)
     assert set(model.predict(cloud.points)) <= {4, 5}

@@ -41,6 +41,6 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     try:
         app(prog_name="gridproj")
-    except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
+    except Exception as error:
         say(f"error: {cause(error)}")
         sys.exit(1)

@@ -1,6 +1,7 @@
 """Options, messages and checks that the commands share."""
 
 import json
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -38,9 +39,17 @@ def say(message: str) -> None:
 
 
 def cause(error: Exception) -> str:
+    """One line for a failure that a user can mend. Any other is raised again."""
+    # torch's allocators raise RuntimeError.
+    if isinstance(error, MemoryError) or re.search(
+        "can't allocate memory|out of memory", str(error)
+    ):
+        return "out of memory"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    return "out of memory" if isinstance(error, MemoryError) else str(error)
+    if isinstance(error, ValueError | OSError | ModuleNotFoundError):
+        return str(error)
+    raise error
 
 
 def say_left_out(file: Path, count: int, total: int, outcome: str) -> None:

@@ -77,7 +77,7 @@ def segment(
             target.parent.mkdir(parents=True, exist_ok=True)
             try:
                 result |= label_file(loaded, file, target, on_progress=show, **options)
-            except (ValueError, OSError, MemoryError) as error:
+            except Exception as error:
                 result["error"] = common.cause(error)
                 common.say(f"error: {result['error']}")
             else:

@@ -31,13 +31,15 @@ _HIDDEN = 0.2  # how often an optional field is
 
 @dataclass(frozen=True)
 class Cropping:
-    """How pieces are drawn and changed. Each is also turned about z, and mirrored half the time."""
+    """How pieces are drawn and changed. x and y are each also reversed half the time."""
 
     __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     points: int = 12_000
     by_size: float = 1.0
     """A scan is drawn in proportion to its size to this power."""
+    rotate: float = 180.0
+    """The most degrees either way about z."""
     stretch: float = 0.1
     """The most that x and y grow or shrink, as a share."""
     stretch_up: float = 0.0
@@ -128,12 +130,12 @@ class Crops:
         rows = rows[(rng.random(count) < kept) | (np.arange(count) == 0)]
 
         scales = 1 + rng.uniform(-1, 1, 3) * [how.stretch, how.stretch, how.stretch_up]
-        scales[0] *= rng.choice([-1, 1])
-        matrix = turn("z", rng.uniform(0, 360)) * scales
-        matrix[0, 2] = how.slope * rng.uniform(-1, 1) * rng.random()
-        points = (scan.points[rows] - scan.points[centre]) @ (
-            matrix @ turn("z", rng.uniform(0, 360))
+        scales[:2] *= rng.choice([-1, 1], 2)
+        matrix = scales[:, None] * turn("z", how.rotate * rng.uniform(-1, 1))
+        matrix[:2, 2] = (
+            how.slope * rng.random() * rng.random() * turn("z", rng.uniform(0, 360))[0, :2]
         )
+        points = (scan.points[rows] - scan.points[centre]) @ matrix
         points += rng.normal(0, how.jitter * rng.random() ** 2, points.shape)
         return points, self._changed(scan.fields[rows], rng), scan.classes[rows]
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj import metrics, ranks
+from gridproj.datasets.shapes import EmptySplitError
 from gridproj.io import about
 
 if TYPE_CHECKING:
@@ -52,6 +53,8 @@ def evaluate_scans(
         if on_progress:
             on_progress((done + 1) / len(own))
     pairs = sum(ranks.gather(pairs), Counter()) if shared else pairs
+    if not pairs:
+        raise EmptySplitError("no point has a label that is scored")
     accuracy, ious = metrics.class_scores(pairs)
     names = {code: name for model, _ in folds for code, name in model.labels.names.items()}
     miou = 100 * sum(ious.values()) / len(ious)

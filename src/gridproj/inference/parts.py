@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 # Added to the recogniser's logits: a shape is taken as it lies unless another pose is far likelier.
-_AS_IT_LIES, _UP_AS_IT_LIES, _SQUARE_TO_THE_AXES = 2.0, 2.0, 1.0
+_AS_IT_LIES, _SQUARE_TO_THE_AXES = 2.0, 1.0
 _BATCH_ON_CPU, _BATCH_ON_GPU = 4, 128
 
 
@@ -187,7 +187,6 @@ class PartModel(Model):
         if not self.aligned:
             return [(int(scores.argmax()), pose) for scores in every]
         every[..., ::2] += _SQUARE_TO_THE_AXES
-        every[..., :TURNS] += _UP_AS_IT_LIES
         every[..., 0] += _AS_IT_LIES
         if roll is not None:
             every[..., np.arange(3 * TURNS) // TURNS != roll] = -np.inf

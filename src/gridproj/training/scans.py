@@ -104,7 +104,16 @@ class ScanTask:
     def validate(self) -> dict[str, Any] | None:
         if self.val is None:
             return None
-        return evaluate_scans([(self.model, self.val)], most=_VALIDATED, shared=True)
+        spacing, self.model.spacing = (
+            self.model.spacing,
+            (0, np.inf),
+        )  # an odd scan must not end a run
+        try:
+            return evaluate_scans([(self.model, self.val)], most=_VALIDATED, shared=True)
+        except EmptySplitError:
+            return None
+        finally:
+            self.model.spacing = spacing
 
 
 class _Host:
