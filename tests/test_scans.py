@@ -16,9 +16,11 @@ import gridproj
 from gridproj import metrics
 from gridproj.datasets import load_scans
 from gridproj.inference.evaluate_scans import evaluate_scans
+from gridproj.inference.scan_network import Partition
 from gridproj.inference.scans import ScanModel
 from gridproj.inference.tiles import tiles
 from gridproj.training import train
+from gridproj.training.recipe import load_recipe
 
 CLOUD = town(40_000, seed=7)
 
@@ -167,6 +169,7 @@ def test_a_partition_alone_learns_what_geometry_cannot_see(survey, tmp_path):
     assert learned["oracle_miou"] > max(90, 100 * geometric + 15)
     with pytest.raises(ValueError, match="only partitions"):
         model.predict(floor)
+    assert load_recipe("scans", base=model.describe()).partition == Partition(width=16)
 
 
 def test_evaluate_pools_folds(survey, surveyed, model):

@@ -53,10 +53,12 @@ def blocks_of(points: Tensor, idx: Tensor, grid: Sequence[int]) -> Blocks:
     # Means of each point's first and second powers give a centre and a covariance in one pass.
     xyz = points.flatten(0, 1)
     powers = torch.cat([xyz, _products(xyz)], 1)
-    means = (
-        powers.new_zeros(len(sizes), 9).index_add_(0, block, powers) / sizes.clamp(min=1)[:, None]
-    )
-    centres, spreads = _moments(means)
+    sums = powers.new_zeros(len(sizes), 9)
+    if sums.is_cpu:  # each of the two adds in a fixed order only on its own kind of device
+        sums.index_add_(0, block, powers)
+    else:
+        sums.index_put_((block,), powers, accumulate=True)
+    centres, spreads = _moments(sums / sizes.clamp(min=1)[:, None])
     offsets = xyz - centres.index_select(0, block)
     shapes = torch.cat([centres * 2, centres.abs() * 2, spreads * 100], 1)
     centres = centres.view(batch, -1, 3)

@@ -134,10 +134,8 @@ def load_recipe(
         )
     try:
         tables = tomllib.loads(path.read_text("utf-8-sig"))
-        is_scan = _kind(tables) == "mugnet"
-        if base and (base["task"] == "scans") != is_scan:
-            raise ValueError(f"it is not for {base['task']}, as the model to start from is")
-        tables |= {name: dict(base[name]) for name in _ARCHITECTURE if base and name in base}
+        if base:
+            _take_architecture(tables, base)
         for setting in settings:
             _lay_over(tables, setting)
         if _kind(tables) == "mugnet":
@@ -149,6 +147,15 @@ def load_recipe(
     except ValueError as error:
         raise ValueError(f"{name_or_path}: {error}") from None
     return recipe
+
+
+def _take_architecture(tables: dict[str, Any], base: dict[str, Any]) -> None:
+    if (base["task"] == "scans") != (_kind(tables) == "mugnet"):
+        raise ValueError(f"it is not for {base['task']}, as the model to start from is")
+    share = dict(tables.get("partition", {})).get("share", Partition.share)
+    tables |= {name: dict(base[name]) for name in _ARCHITECTURE if name in base}
+    if "partition" in base:  # how long it learns alone is for the recipe to say
+        tables["partition"]["share"] = share
 
 
 def _kind(tables: dict[str, Any]) -> Any:
