@@ -48,7 +48,8 @@ def test_a_mesh_is_labelled_from_its_surface(model):
 def test_each_is_small_and_has_its_recipe_and_card(name):
     path, facts = store.find_model(name), gridproj.load_model(name).facts
     assert path.stat().st_size < 5e6
-    assert load_recipe(path.with_name("recipe.toml")).model_dump(mode="json") == facts["recipe"]
+    recipe = load_recipe(path.with_name("recipe.toml"))
+    assert recipe == recipe.model_validate(facts["recipe"])
     card = path.with_name("README.md").read_text()
     assert ("non-commercial" in card) == (name in store.RESEARCH_MODELS)
     assert f"{facts['val']['score']:.1f}" in card

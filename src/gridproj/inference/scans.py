@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 TILE = 1_000_000  # points in one pass, its margin included
 _MARGIN = 100  # voxel sides
 _FEWEST_FOR_SPACING = 1000
+_FEATURE_WEIGHT = 0.3  # they keep rare classes apart, where no per-point head will follow
 
 
 class ScanModel(ScanNetwork):
@@ -103,7 +104,8 @@ class ScanModel(ScanNetwork):
         records = np.concatenate(list(self._records([cloud], units)))
         self._check(records)
         scan = self._prepare(records)
-        embedding = self.embedder({k: self._sent(v) for k, v in scan.arrays.items()})[1]
+        features, embedding = self.embedder({k: self._sent(v) for k, v in scan.arrays.items()})
+        embedding = torch.cat([embedding, _FEATURE_WEIGHT * features], 1)
         ids = self.owners([scan], embedding, count)[0].take(scan.voxels.of_point)
         return np.asarray(with_nan_rows(ids, valid, -1))
 
