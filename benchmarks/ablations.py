@@ -13,7 +13,7 @@ from gridproj.training import train
 
 BUDGETS = {
     "parts": ["training.epochs=1"],
-    "street": ["training.epochs=4", "crops.points=24000"],
+    "street": ["training.epochs=8", "crops.points=24000"],
 }
 SCORES = {"parts": ["instance_miou", "class_miou"], "street": ["miou", "accuracy"]}
 RUNS = {
