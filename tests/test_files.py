@@ -375,3 +375,13 @@ def test_of_two_writers_of_one_file_neither_spoils_it(tmp_path):
         first.__exit__(None, None, None)
     second.__exit__(None, None, None)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"second"]
+
+
+def test_an_absurd_chunk_size_does_not_abort_the_process(tmp_path):
+    points = np.arange(30.0).reshape(-1, 3)
+    gridproj.write(tmp_path / "a.laz", points)
+    data = (tmp_path / "a.laz").read_bytes()
+    usual, absurd = (size.to_bytes(4, "little") for size in (50_000, 4_000_000_000))
+    assert data.count(usual) == 1
+    (tmp_path / "a.laz").write_bytes(data.replace(usual, absurd))
+    assert np.array_equal(gridproj.read(tmp_path / "a.laz").points, points)

@@ -72,12 +72,15 @@ def open_checked(file: BinaryIO) -> Any:
     if not header.are_points_compressed:
         check_count(header.point_count, (size - start) // header.point_format.size)
     elif header.point_count:
-        check_count(header.point_count, _room_in_chunks(file, header, size))
+        chunks = _room_in_chunks(file, header, size)
+        check_count(header.point_count, sum(chunks))
+        if max(chunks) > header.point_count:  # threads would make room for it all, or abort
+            reader.laz_backend = laspy.LazBackend.Lazrs
         file.seek(start)
     return reader
 
 
-def _room_in_chunks(file: BinaryIO, header: Any, size: int) -> int:
+def _room_in_chunks(file: BinaryIO, header: Any, size: int) -> list[int]:
     import lazrs
 
     def number(at: int, code: str) -> int:
@@ -92,7 +95,7 @@ def _room_in_chunks(file: BinaryIO, header: Any, size: int) -> int:
         raise ValueError("its table of compressed chunks is missing; it is cut short or damaged")
     file.seek(start)
     chunks = lazrs.read_chunk_table(file, lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data))
-    return sum(points for points, _ in chunks) if sum(length for _, length in chunks) <= size else 0
+    return [points for points, _ in chunks] if sum(length for _, length in chunks) <= size else []
 
 
 def from_records(records: Any, header: Any) -> PointCloud:
