@@ -36,14 +36,14 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
     header = pypcd4.MetaData.parse_header(
         [line for line in lines if not line.startswith("VERSION")]
     )
-    body = file.read()
+    body = np.fromfile(file, np.uint8)
     row_bytes = sum(size * count for size, count in zip(header.size, header.count, strict=True))
     if header.data == pypcd4.Encoding.ASCII:
         room = (len(body) + 1) // (2 * sum(header.count))
     elif header.data == pypcd4.Encoding.BINARY or not header.points:
         room = len(body) // row_bytes
     else:
-        packed, unpacked = struct.unpack_from("<II", body)
+        packed, unpacked = struct.unpack_from("<II", body.data)
         room = (
             min(unpacked, packed * _MOST_LZF_RATIO) // row_bytes if packed <= len(body) - 8 else 0
         )
@@ -52,9 +52,11 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
         raise ValueError(f"its header claims {sum(header.count):,} values for each point")
 
     if header.data == pypcd4.Encoding.ASCII and header.points:  # pypcd4 trips over a spare blank
-        table = np.loadtxt(body.splitlines(), header.build_dtype(), ndmin=1)
+        table = np.loadtxt(body.tobytes().splitlines(), header.build_dtype(), ndmin=1)
+    elif header.data == pypcd4.Encoding.BINARY:
+        table = np.frombuffer(body, header.build_dtype(), header.points)
     else:
-        whole = io.BytesIO(header.compose_header().encode() + body)
+        whole = io.BytesIO(header.compose_header().encode() + body.tobytes())
         table = pypcd4.PointCloud.from_fileobj(whole).pc_data
     check_count(header.points, len(table))
     columns = {

@@ -55,8 +55,9 @@ class _Element(NamedTuple):
 
 
 def read(file: BinaryIO, path: Path) -> PointCloud:
-    data = file.read()
+    data: Any = np.fromfile(file, np.uint8).data  # NumPy's large pages fill faster than bytes
     is_ascii, elements, at = _header(data)
+    data = bytes(data) if is_ascii else data
     found = {}
     for element in elements:
         if element.properties:
@@ -80,13 +81,13 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
 
 
 def _header(data: bytes) -> tuple[bool, list[_Element], int]:
-    if not data[:6].lstrip(b"\xef\xbb\xbf").lower().startswith(b"ply"):
+    if not bytes(data[:6]).lstrip(b"\xef\xbb\xbf").lower().startswith(b"ply"):
         raise ValueError("it does not begin with 'ply'")
     end = re.search(rb"[\r\n][ \t]*end_header[ \t]*(\r?\n|\r|$)", data)
     if not end:
         raise ValueError("its header has no end_header line; it is cut short or damaged")
     order, elements = "", list[_Element]()
-    for line in data[: end.start()].decode(errors="replace").splitlines()[1:]:
+    for line in bytes(data[: end.start()]).decode(errors="replace").splitlines()[1:]:
         match line.split():
             case ["format", encoding, _] if encoding in _ORDERS:
                 order = _ORDERS[encoding]
