@@ -71,7 +71,7 @@ dist: .venv/gridproj
 # As a user would: an empty environment, away from the checkout.
 check-dist: dist
 	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; cd "$$folder"; \
-	$(PYTHON) -m venv env; env/bin/pip install -q $(CURDIR)/dist/gridproj-*.whl; \
+	$(PYTHON) -m venv env; env/bin/pip install -q --no-compile $(CURDIR)/dist/gridproj-*.whl; \
 	env/bin/gridproj demo; test -s gridproj-demo.png
 
 $(BIN)/pip:
@@ -79,7 +79,7 @@ $(BIN)/pip:
 	$(BIN)/python -m pip install -q "pip>=23.1"
 
 .venv/gridproj: $(COMPILED) | $(BIN)/pip
-	$(BIN)/pip install -q -e ".[nn,dev]" -C cmake.define.GRIDPROJ_WERROR=$(WERROR)
+	$(BIN)/pip install -q --no-compile -e ".[nn,dev]" -C cmake.define.GRIDPROJ_WERROR=$(WERROR)
 	touch $@
 
 .venv/models: $(MODELS) .venv/gridproj
