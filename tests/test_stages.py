@@ -74,7 +74,8 @@ def test_stress_never_rises(n, seed):
     graph = delaunay_graph(n, seed)
     distances = csgraph.dijkstra(graph, directed=False)
     history = [stress(gridproj.kamada_kawai(graph, sweeps=k), distances) for k in range(25)]
-    assert np.diff(history).max() <= 1e-6 * history[0]
+    # Rounding to float32 moves a sum of squares by a share of its root.
+    assert np.diff(history).max() <= 1e-6 * history[0] + 1e-5 * history[0] ** 0.5
     assert history[-1] < history[0]
 
 
