@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from gridproj.io import PointCloud
-from gridproj.io.output import atomic_output, check_output
+from gridproj.io.output import check_output
 
 Input = Annotated[Path, typer.Argument(metavar="FILE", help="A point cloud or mesh.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
@@ -68,11 +68,6 @@ def check_target(output: Path, suffixes: tuple[str, ...], force: bool, *inputs: 
     if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
         raise ValueError(f"{output}: it is the input too; choose another output")
     check_output(output, force)
-
-
-def save_figure(figure: Any, path: Path, force: bool) -> None:
-    with atomic_output(path, force) as file:
-        figure.savefig(file, format="png")
 
 
 def whole_numbers(text: str, option: str) -> list[int]:

@@ -8,6 +8,7 @@ import typer
 from gridproj import embed, load_model, shapes
 from gridproj.cli import common
 from gridproj.cli.common import Force, Seed
+from gridproj.io.output import save_figure
 
 
 def demo(
@@ -46,5 +47,5 @@ def demo(
         labels, category, _ = model.segment(points)
         names = model.labels.names
         print(f"Labelled them as the parts of a {category}.")
-    common.save_figure(plot.projection(points, layout, labels, up="y", names=names), output, force)
+    save_figure(plot.projection(points, layout, labels, up="y", names=names), output, force)
     print(f"Wrote {output}")

@@ -8,6 +8,7 @@ import gridproj
 from gridproj.cli import common
 from gridproj.cli.common import Force, Input, Json, Seed, Threads
 from gridproj.io import about
+from gridproj.io.output import save_figure
 
 
 def project(
@@ -72,7 +73,7 @@ def project(
                 layout = gridproj.embed(points, **options)
                 shape: tuple[int, ...] = layout.shape
                 step("drawing", 2)
-                common.save_figure(plot.projection(points, layout, up=up), output, force)
+                save_figure(plot.projection(points, layout, up=up), output, force)
             else:
                 from gridproj.io.projections import save_projection
 

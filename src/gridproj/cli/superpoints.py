@@ -9,6 +9,7 @@ from gridproj import metrics
 from gridproj.cli import common
 from gridproj.cli.common import Device, Force, Input, Json, Seed, Threads, Units
 from gridproj.io import WRITABLE, about, labelled
+from gridproj.io.output import save_figure
 
 
 def superpoints(
@@ -75,7 +76,7 @@ def superpoints(
         if output.suffix.lower() == ".png":
             from gridproj import plot
 
-            common.save_figure(plot.cloud(cloud.points, ids), output, force)
+            save_figure(plot.cloud(cloud.points, ids), output, force)
         else:
             cloud.fields[field := labelled.free_name("superpoint", cloud.fields)] = ids
             gridproj.write(output, cloud, overwrite=force)

@@ -11,7 +11,7 @@ import numpy as np
 
 from gridproj.io import PointCloud, about, labelled, read, write
 from gridproj.io.columns import exactly
-from gridproj.io.output import atomic_output, check_output
+from gridproj.io.output import check_output, save_figure
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -66,8 +66,7 @@ def label_file(
         from gridproj import plot
 
         figure = plot.cloud(cloud.points, codes, up=found.get("up", "z"), names=model.labels.names)
-        with atomic_output(target, overwrite) as file:
-            figure.savefig(file, format="png")
+        save_figure(figure, target, overwrite)
     else:
         field = _write(target, cloud, codes, field, more, is_scan, overwrite)
     return {"points": len(cloud), "left_out": int((~cloud.valid).sum()), "field": field, **found}

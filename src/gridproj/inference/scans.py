@@ -101,7 +101,7 @@ class ScanModel(ScanNetwork):
         """As `gridproj.superpoints`, but learned. The rows of a cloud that hold no point get -1."""
         cloud, valid = without_nan_rows(points)
         count = wanted_count(len(cloud), count, size)
-        records = np.concatenate(list(self._records([cloud], units)))
+        [records] = self._records([cloud], units)
         self._check(records)
         scan = self._prepare(records)
         features, embedding = self.embedder({k: self._sent(v) for k, v in scan.arrays.items()})

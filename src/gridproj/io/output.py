@@ -72,6 +72,11 @@ def atomic_output(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+def save_figure(figure: Any, path: Path, overwrite: bool) -> None:
+    with atomic_output(path, overwrite) as file:
+        figure.savefig(file, format="png")
+
+
 def _exists(path: Path) -> FileExistsError:
     advice = "it exists; to replace it, pass overwrite=True or --force"
     return FileExistsError(errno.EEXIST, advice, str(path))

@@ -10,7 +10,7 @@ import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from gridproj.inference.store import FILE_NAME
-from gridproj.io.output import atomic_output, check_output
+from gridproj.io.output import atomic_output, check_output, save_figure
 
 VERSION = 1
 COLUMNS = ("minutes", "samples", "loss", "val_score", "memory_mb")
@@ -80,5 +80,4 @@ class Run(TorchCheckpointIO):
             known = [row for row in rows if column in row]
             axes.plot([row["minutes"] for row in known], [row[column] for row in known], ".-")
             axes.grid(alpha=0.3)
-        with atomic_output(self.curves, overwrite=True) as file:
-            figure.savefig(file, format="png")
+        save_figure(figure, self.curves, overwrite=True)
