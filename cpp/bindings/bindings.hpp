@@ -14,6 +14,7 @@
 namespace gridproj {
 
 namespace py = pybind11;
+using namespace py::literals;
 
 template <class T>
 using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
@@ -54,6 +55,8 @@ void bind_support(py::module_& module);
 void bind_geometry(py::module_& module);
 void bind_projection(py::module_& module);
 void bind_superpoints(py::module_& module);
+void bind_voxels(py::module_& module);
+void bind_nn(py::module_& module);
 void bind_text(py::module_& module);
 
 }  // namespace gridproj

@@ -1,6 +1,7 @@
 #include "bindings/bindings.hpp"
 #include "geometry/delaunay.hpp"
 #include "geometry/neighbours.hpp"
+#include "geometry/search.hpp"
 
 namespace gridproj {
 namespace {
@@ -30,11 +31,30 @@ py::array nearest_rows(const py::array& references, const py::array& queries, in
   return rows;
 }
 
+py::array k_nearest_rows(const py::array& references, const py::array& queries, int k,
+                         int threads) {
+  const Points known = as_points(references), asked = as_points(queries);
+  if (k < 1 || k > std::min(known.size, kMostNearest))
+    throw std::invalid_argument("k must be from 1 to 16, and no more than the references");
+  Array<int32_t> rows({asked.size, k});
+  run(threads, [&, out = rows.mutable_data()] { k_nearest(known, asked, k, out); });
+  return rows;
+}
+
+py::tuple compact_blocks(const py::array& xyz, int size, int threads) {
+  const Points points = as_points(xyz);
+  Blocks blocks = run(threads, [&] { return plan_blocks(points, size); });
+  return py::make_tuple(to_array(std::move(blocks.order)), to_array(std::move(blocks.ends)),
+                        to_array(std::move(blocks.bounds)));
+}
+
 }  // namespace
 
 void bind_geometry(py::module_& module) {
   module.def("delaunay_edges", delaunay_edges);
   module.def("nearest", nearest_rows);
+  module.def("k_nearest", k_nearest_rows, "references"_a, "queries"_a, "k"_a, "threads"_a);
+  module.def("plan_blocks", compact_blocks, "points"_a, "size"_a, "threads"_a);
 }
 
 }  // namespace gridproj

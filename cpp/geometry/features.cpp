@@ -1,6 +1,7 @@
 #include "geometry/features.hpp"
 
 #include "geometry/knn.hpp"
+#include "support/logarithm.hpp"
 
 namespace gridproj {
 namespace {
@@ -8,20 +9,18 @@ namespace {
 using namespace simd;
 using Symmetric = Floats[3][3];
 
-// Scaled to a trace of about 1.
-void covariance(const Neighbourhoods& found, Symmetric& c) {
-  Floats sums[3] = {}, products[3][3] = {};
-  for (const auto& slots : found.slots) {
-    auto offset = columns([&](int lane) { return found.places[slots[lane]]; });
-    for (int a = 0; a < 3; ++a) {
-      sums[a] += offset[a] -= found.at[a];
-      for (int b = 0; b <= a; ++b) products[a][b] += offset[a] * offset[b];
-    }
-  }
-  const Floats scale = 1.0f / (products[0][0] + products[1][1] + products[2][2] + 1e-36f);
-  for (int a = 0; a < 3; ++a)
-    for (int b = 0; b <= a; ++b)
-      c[a][b] = c[b][a] = (products[a][b] - sums[a] * (sums[b] / (kNeighbours + 1))) * scale;
+// A neighbourhood's principal axes.
+struct Spread {
+  Floats mean[3];       // from the point
+  Floats deviation[3];  // along each axis, in units of `size`
+  Symmetric axes;       // in columns
+  Floats size;
+};
+
+std::array<Floats, 4> offset_to(const Neighbourhoods& found, int rank) {
+  auto offset = columns([&](int lane) { return found.places[found.slots[rank][lane]]; });
+  for (int a = 0; a < 3; ++a) offset[a] -= found.at[a];
+  return offset;
 }
 
 // Jacobi's rotations, which unlike the closed form stay accurate on lines and planes, and
@@ -49,15 +48,36 @@ void diagonalise(Symmetric& c, Symmetric& axes) {
   }
 }
 
-std::array<Floats, kShapeFeatures> shape_of(const Neighbourhoods& found) {
-  Symmetric c, axes;
-  covariance(found, c);
-  diagonalise(c, axes);
-  Floats s[3], reach[3] = {};  // the deviations; how far the axes reach along x, y and z together
-  for (int a = 0; a < 3; ++a) {
-    s[a] = sqrt(max(c[a][a], Floats{}));
-    for (int b = 0; b < 3; ++b) reach[b] += s[a] * s[a] * abs(axes[b][a]);
+Spread spread_of(const Neighbourhoods& found) {
+  Floats sums[3] = {}, products[3][3] = {};
+  for (int rank = 0; rank < kNeighbours; ++rank) {
+    const auto offset = offset_to(found, rank);
+    for (int a = 0; a < 3; ++a) {
+      sums[a] += offset[a];
+      for (int b = 0; b <= a; ++b) products[a][b] += offset[a] * offset[b];
+    }
   }
+  const Floats trace = products[0][0] + products[1][1] + products[2][2] + 1e-36f;
+  const Floats scale = 1.0f / trace;
+  Symmetric c;
+  for (int a = 0; a < 3; ++a)
+    for (int b = 0; b <= a; ++b)
+      c[a][b] = c[b][a] = (products[a][b] - sums[a] * (sums[b] / (kNeighbours + 1))) * scale;
+  Spread spread;
+  diagonalise(c, spread.axes);
+  spread.size = sqrt(min(trace, splat(1e36f)) / (kNeighbours + 1));
+  for (int a = 0; a < 3; ++a) {
+    spread.mean[a] = sums[a] / (kNeighbours + 1);
+    spread.deviation[a] = sqrt(max(c[a][a], Floats{}));
+  }
+  return spread;
+}
+
+std::array<Floats, kShapeFeatures> shape_of(const Spread& spread) {
+  const auto& s = spread.deviation;
+  Floats reach[3] = {};  // how far the axes reach along x, y and z together
+  for (int a = 0; a < 3; ++a)
+    for (int b = 0; b < 3; ++b) reach[b] += s[a] * s[a] * abs(spread.axes[b][a]);
   const Floats s1 = max(s[0], max(s[1], s[2])), s3 = min(s[0], min(s[1], s[2]));
   const Floats s2 = max(min(s[0], s[1]), min(max(s[0], s[1]), s[2])), scale = 1.0f / (s1 + 1e-12f);
   const Floats length =
@@ -65,15 +85,64 @@ std::array<Floats, kShapeFeatures> shape_of(const Neighbourhoods& found) {
   return {(s1 - s2) * scale, (s2 - s3) * scale, s3 * scale, reach[2] / length};
 }
 
+// `sides` is the length of the neighbourhood's unit.
+std::array<Floats, kReachFeatures> reach_of(const Neighbourhoods& found, int k, float sides) {
+  std::array<Floats, kReachFeatures> features;
+  Floats rise = splat(-INFINITY), fall = rise;
+  for (int rank = 0; rank < k; ++rank) {
+    const auto [x, y, z, unused] = offset_to(found, rank);
+    rise = max(rise, z), fall = max(fall, -z);
+    const bool is_last = rank == k - 1;
+    if (rank == 4 || is_last) {
+      features[2 * is_last] = asinh(3 * sides * rise) / 2;
+      features[2 * is_last + 1] = asinh(3 * sides * fall) / 2;
+    }
+    if (rank == 2 || is_last)
+      features[4 + is_last] = log(1 + min(sides * sqrt(x * x + y * y + z * z), splat(1e9f))) - 1;
+  }
+  return features;
+}
+
+std::array<Floats, kPlaneFeatures> plane_of(const Spread& spread, float sides) {
+  Floats least = splat(INFINITY), up = {}, below = {};
+  for (int a = 0; a < 3; ++a) {
+    const auto is_normal = spread.deviation[a] < least;
+    Floats along = {};
+    for (int b = 0; b < 3; ++b) along += spread.mean[b] * spread.axes[b][a];
+    least = min(least, spread.deviation[a]);
+    up = is_normal ? spread.axes[2][a] : up;
+    below = is_normal ? along : below;
+  }
+  const float fine = 20 * sides;
+  return {abs(up), asinh(least * spread.size * fine) / 2,
+          asinh((up < 0 ? below : -below) * fine) / 2, asinh(-spread.mean[2] * fine) / 2};
+}
+
+void write_rows(const Neighbourhoods& found, const auto& features, int stride, float* table) {
+  for (int lane = 0; lane < found.count; ++lane)
+    for (size_t f = 0; f < features.size(); ++f)
+      table[size_t(found.rows[lane]) * stride + f] = features[f][lane];
+}
+
 }  // namespace
 
 void describe_neighbourhoods(const Points& points, int k, int32_t* neighbours, float* shapes) {
   for_each_neighbourhood(points, [&](const Neighbourhoods& found) {
     write_neighbours(found, k, neighbours);
-    const auto shape = shape_of(found);
-    for (int lane = 0; lane < found.count; ++lane)
-      for (int f = 0; f < kShapeFeatures; ++f)
-        shapes[size_t(found.rows[lane]) * kShapeFeatures + f] = shape[f][lane];
+    write_rows(found, shape_of(spread_of(found)), kShapeFeatures, shapes);
+  });
+}
+
+void describe_level(const Points& points, double side, int k, int32_t* neighbours,
+                    float* features) {
+  for_each_neighbourhood(points, [&](const Neighbourhoods& found) {
+    write_neighbours(found, k, neighbours);
+    const Spread spread = spread_of(found);
+    const float sides = float(std::clamp(found.unit / side, 1e-30, 1e15));
+    write_rows(found, shape_of(spread), kLocalFeatures, features);
+    write_rows(found, reach_of(found, k, sides), kLocalFeatures, features + kShapeFeatures);
+    write_rows(found, plane_of(spread, sides), kLocalFeatures,
+               features + kShapeFeatures + kReachFeatures);
   });
 }
 

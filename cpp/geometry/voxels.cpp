@@ -68,6 +68,27 @@ Voxels voxelize(const Points& points, const Point& sides) {
   return voxels;
 }
 
+void lowest_points(const Points& points, const int32_t* of_point, int count, int32_t* rows) {
+  std::fill_n(rows, count, -1);
+  for (int i = 0; i < points.size; ++i)
+    if (int32_t& row = rows[of_point[i]]; row < 0 || is_lower(points[i], points[row])) row = i;
+}
+
+void voxel_members(const Points& points, const int32_t* of_point, int count, int size,
+                   bool by_height, int32_t* rows) {
+  std::vector<int> firsts(count + 1), sorted(points.size);
+  for (int i = 0; i < points.size; ++i) ++firsts[of_point[i]];
+  std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
+  for (int i = points.size - 1; i >= 0; --i) sorted[--firsts[of_point[i]]] = i;
+  parallel_ranges(count, 8192, [&](int begin, int end) {
+    for (size_t v = begin; v < size_t(end); ++v) {
+      const std::span own(sorted.data() + firsts[v], sorted.data() + firsts[v + 1]);
+      if (by_height) std::ranges::sort(own, is_lower, [&](int row) { return points[row]; });
+      for (int i = 0; i < size; ++i) rows[v * size + i] = own[own.size() * i / size];
+    }
+  });
+}
+
 double point_spacing(const Points& points, Random random) {
   using Doubles = double __attribute__((vector_size(simd::kBytes)));
   constexpr int kWidth = simd::kLanes / 2, kSamples = 64, kRank = 8;

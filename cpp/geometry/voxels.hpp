@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tuple>
+
 #include "geometry/frame.hpp"
 #include "support/random.hpp"
 
@@ -15,6 +17,18 @@ struct Voxels {
 
 // A point's cell is floor(coordinate / side). An infinite side gives one cell along its axis.
 Voxels voxelize(const Points& points, const Point& sides);
+
+// Ties go by x and y, so that the order of the points does not matter.
+inline bool is_lower(const Point& a, const Point& b) {
+  return std::tie(a[2], a[0], a[1]) < std::tie(b[2], b[0], b[1]);
+}
+
+// Writes the row of each voxel's lowest point.
+void lowest_points(const Points& points, const int32_t* of_point, int count, int32_t* rows);
+
+// Writes `size` of each voxel's points, evenly spread in order of height, or else of their rows.
+void voxel_members(const Points& points, const int32_t* of_point, int count, int size,
+                   bool by_height, int32_t* rows);
 
 // The 8th least distance to another place: the median over a sample. Zero if there is just one.
 double point_spacing(const Points& points, Random random);

@@ -78,7 +78,7 @@ class Voxels:
         self.side, self.threads = _checks.positive(side, "voxel"), _checks.threads(threads)
         k = _checks.integer(neighbours, "neighbours", LINKS, MOST_NEIGHBOURS)
         self.of_point, self.centres, self.sizes = core.voxelize(
-            scan_points(points), self.side, self.threads
+            scan_points(points), [self.side] * 3, self.threads
         )
         self.neighbours, self.shapes = core.describe_neighbourhoods(self.centres, k, self.threads)
 

@@ -1,4 +1,4 @@
-#include "superpoints/pool.hpp"
+#include "nn/pool.hpp"
 
 #include "support/arrays.hpp"
 
@@ -8,7 +8,7 @@ namespace {
 // Pools as many columns as a vector holds.
 template <class Vector>
 void pool(const float* table, size_t columns, const int32_t* group, int size, float* maxima,
-          int64_t* winners) {
+          int32_t* winners) {
   Vector best = simd::load_as<Vector>(table + group[0] * columns);
   auto winner = decltype(best < best){} + group[0];
   for (int i = 1; i < size; ++i) {
@@ -17,14 +17,13 @@ void pool(const float* table, size_t columns, const int32_t* group, int size, fl
     best = simd::max(row, best);
   }
   simd::store(maxima, best);
-  if (winners)
-    for (size_t lane = 0; lane < sizeof best / sizeof(float); ++lane) winners[lane] = winner[lane];
+  if (winners) simd::store(winners, winner);
 }
 
 }  // namespace
 
 void group_max(const float* table, int columns, const int32_t* groups, int count, int size,
-               float* maxima, int64_t* winners) {
+               float* maxima, int32_t* winners) {
   parallel_ranges(count, 8192, [&](int begin, int end) {
     for (size_t g = begin; g < size_t(end); ++g) {
       for (int c = 0; c < columns;) {
@@ -37,6 +36,12 @@ void group_max(const float* table, int columns, const int32_t* groups, int count
       }
     }
   });
+}
+
+void add_to_winners(const float* gradient, const int32_t* winners, int count, int columns,
+                    float* table) {
+  for (int g = 0; g < count; ++g, gradient += columns, winners += columns)
+    for (int c = 0; c < columns; ++c) table[size_t(winners[c]) * columns + c] += gradient[c];
 }
 
 }  // namespace gridproj

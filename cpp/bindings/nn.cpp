@@ -1,0 +1,47 @@
+#include "bindings/bindings.hpp"
+#include "nn/pool.hpp"
+
+namespace gridproj {
+namespace {
+
+void check_rows(const Array<int32_t>& rows, py::ssize_t count) {
+  uint32_t highest = 0;
+  for (const uint32_t row : std::span(rows.data(), rows.size())) highest = std::max(highest, row);
+  if (highest >= count) throw std::invalid_argument("groups must hold rows of the table");
+}
+
+py::tuple pool_groups(const Array<float>& table, const Array<int32_t>& groups, bool with_winners,
+                      int threads) {
+  const int count = int(groups.shape(0)), size = int(groups.shape(1)),
+            columns = int(table.shape(1));
+  check_rows(groups, table.shape(0));
+  if (size == 0 || columns % 4 != 0)
+    throw std::invalid_argument("a group cannot be empty, and the table's columns come in fours");
+  Array<float> maxima({count, columns});
+  Array<int32_t> winners({with_winners ? count : 0, columns});
+  run(threads, [&, in = table.data(), rows = groups.data(), out = maxima.mutable_data(),
+                who = with_winners ? winners.mutable_data() : nullptr] {
+    group_max(in, columns, rows, count, size, out, who);
+  });
+  return py::make_tuple(maxima, winners);
+}
+
+py::array unpool_gradient(const Array<float>& gradient, const Array<int32_t>& winners, int rows) {
+  const int count = int(gradient.shape(0)), columns = int(gradient.shape(1));
+  check_rows(winners, rows);
+  Array<float> table({rows, columns});
+  run(1, [&, in = gradient.data(), who = winners.data(), out = table.mutable_data()] {
+    std::fill_n(out, size_t(rows) * columns, 0.0f);
+    add_to_winners(in, who, count, columns, out);
+  });
+  return table;
+}
+
+}  // namespace
+
+void bind_nn(py::module_& module) {
+  module.def("group_max", pool_groups, "table"_a, "groups"_a, "with_winners"_a, "threads"_a);
+  module.def("group_max_backward", unpool_gradient, "gradient"_a, "winners"_a, "rows"_a);
+}
+
+}  // namespace gridproj

@@ -1,0 +1,26 @@
+// Logarithms of whole vectors, to within 1e-6.
+#pragma once
+
+#include <numbers>
+
+#include "support/simd.hpp"
+
+namespace gridproj::simd {
+
+// Of finite numbers from 1 up. The exponent is split off, and the series of atanh does the rest.
+inline Floats log(Floats v) {
+  constexpr int32_t kRootOfHalf = 0x3f3504f3;
+  const Ints exponent = ((Ints)v - kRootOfHalf) >> 23;
+  const Floats rest = (Floats)((Ints)v - (exponent << 23));
+  const Floats s = (rest - 1) / (rest + 1), s2 = s * s;
+  return to_floats(exponent) * std::numbers::ln2_v<float> +
+         s * (2 + s2 * (2.0f / 3 + s2 * (2.0f / 5 + s2 * (2.0f / 7))));
+}
+
+// It stops growing at a billion.
+inline Floats asinh(Floats v) {
+  const Floats size = min(abs(v), splat(1e9f)), value = log(size + sqrt(size * size + 1));
+  return v < 0 ? -value : value;
+}
+
+}  // namespace gridproj::simd
