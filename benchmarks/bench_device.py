@@ -33,8 +33,12 @@ def bench_the_u_nets(race, report):
     images, points = (torch.from_numpy(each).to(DEVICE) for each in (images, clouds))
     idx, category = torch.from_numpy(idx), torch.zeros(len(clouds), dtype=torch.long, device=DEVICE)
     calls = {
-        "the paper's network, dense": lambda: paper.unet(images.permute(0, 3, 1, 2)),
-        "the paper's network, sparse": lambda: paper.unet.forward_sparse(points, idx),
+        "the paper's network, dense": lambda: paper.runtime.network.unet(
+            images.permute(0, 3, 1, 2)
+        ),
+        "the paper's network, sparse": lambda: paper.runtime.network.unet.forward_sparse(
+            points, idx
+        ),
         "the default network": lambda: parts(points, idx, category),
         "the default network, from points to labels": lambda: parts.predict(clouds),
     }
@@ -50,7 +54,7 @@ def bench_the_u_nets(race, report):
 
 
 def bench_mugnet(race, report):
-    net = gridproj.load_model("aerial-lidar", DEVICE).mugnet
+    net = gridproj.load_model("street-lidar", DEVICE).runtime.network.mugnet
     graphs = {n: [each.to(DEVICE) for each in inputs.rooms(n)] for n in (1, 5, 12, 34, 45)}
     seconds = race({n: finished(lambda g=graph: net(*g)) for n, graph in graphs.items()}, 3)
     rows = [[n, f"{t:.3f}"] for n, t in seconds.items()]

@@ -51,7 +51,7 @@ def bench_points_to_labels(race, report):
     models = {
         name: gridproj.load_model(name, "cpu") for name in ("shapenet-paper", "shapenet-parts")
     }
-    net = models["shapenet-paper"].unet
+    net = models["shapenet-paper"].runtime.network.unet
 
     @torch.inference_mode()
     def as_the_paper():

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 ROOMS = """
 import sys, torch; sys.path.insert(0, {folder!r}); torch.set_num_threads(1)
 from inputs import rooms
-net, graph = gridproj.load_model("aerial-lidar", "cpu").mugnet, rooms({count})
+net, graph = gridproj.load_model("street-lidar", "cpu").runtime.network.mugnet, rooms({count})
 """
 
 

@@ -1,8 +1,5 @@
 """What a GPU runs: on fake tensors everywhere, and on CUDA where there is one."""
 
-import functools
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 import torch
@@ -30,8 +27,6 @@ CLOUDS = {
 @pytest.fixture
 def pretend(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: (7, 0))
-    pool = functools.partial(ThreadPoolExecutor, initializer=PretendGpu().__enter__)
-    monkeypatch.setattr("gridproj.inference.model.ThreadPoolExecutor", pool)
     return PretendGpu()
 
 
@@ -53,7 +48,8 @@ def test_prediction_in_batches_keeps_to_its_device(pretend, name):
     expected = [model.predict(cloud) for cloud in CLOUDS[name]]
     assert agreement(model.predict(CLOUDS[name]), expected) > 0.999
     with pretend:
-        assert move(model).device == CUDA
+        move(model.runtime.network)
+        assert model.device == CUDA
         assert agreement(model.predict(CLOUDS[name]), expected) > 0.999
 
 

@@ -3,10 +3,11 @@ import pytest
 import torch
 
 from gridproj.nn import MuGNet
-from gridproj.nn.embedder import _Neighbourhood
+from gridproj.nn.embedder import Neighbourhood
+from gridproj.nn.layers import group_max
 from gridproj.nn.mugnet import Blend, GraphBlock
 from gridproj.training.contrast import contrastive_loss, cross_partition_weights
-from gridproj.training.scans import class_loss
+from gridproj.training.losses import class_loss
 
 
 def graph(nodes, edges, seed=0):
@@ -53,7 +54,7 @@ def test_blend_normalises_its_weights():
 
 def test_the_embedders_layer_is_a_pointnet_on_offsets():
     torch.manual_seed(0)
-    layer, neighbours = _Neighbourhood(8), torch.randint(5000, (5000, 6), dtype=torch.int32)
+    layer, neighbours = Neighbourhood(8), torch.randint(5000, (5000, 6), dtype=torch.int32)
     x, places = torch.rand(5000, 8), torch.rand(5000, 3)
     normal = layer.norm(x)
     each = layer.features(normal[neighbours] - normal[:, None])
@@ -75,11 +76,28 @@ def test_the_contrastive_loss_worked_out_on_paper():
     assert loss.item() == pytest.approx((0.3 * (5 / 3 - 1) + 2 * 0.75) / 2)
 
 
+@pytest.mark.parametrize("columns", [4, 20, 64])
+def test_the_cores_maximum_has_the_gradient_of_torchs(columns):
+    torch.manual_seed(0)
+    rows, groups = torch.randn(300, columns, requires_grad=True), torch.randint(300, (200, 7))
+    upstream = torch.randn(200, columns)
+    found, expected = group_max(rows, groups), rows[groups].max(1).values
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(x, rows, upstream) for x in (found, expected)))
+
+
+def test_a_vague_label_asks_only_for_one_of_its_classes():
+    logits, allowed = torch.tensor([[0.2, 0.3, 0.5]]).log(), torch.eye(4, 3)
+    allowed[3, :2] = 1
+    loss = class_loss(logits, torch.tensor([3]), allowed, torch.ones(4), 1)
+    assert loss.item() == pytest.approx(np.log(2))
+
+
 def test_ignored_points_stay_out_of_the_loss():
     logits, truth = torch.rand(6, 3, requires_grad=True), torch.tensor([0, 1, -100, 2, -100, 1])
     weights = torch.tensor([1.0, 2.0, 3.0])
     plain = torch.nn.functional.cross_entropy(logits, truth, weights)
-    torch.testing.assert_close(class_loss(logits, truth, weights, 0), plain)
-    class_loss(logits, truth, weights, 1).backward()
+    torch.testing.assert_close(class_loss(logits, truth, torch.eye(3), weights, 0), plain)
+    class_loss(logits, truth, torch.eye(3), weights, 1).backward()
     assert logits.grad.any(1).tolist() == (truth >= 0).tolist()
-    assert class_loss(logits, truth * 0 - 100, weights, 1) == 0
+    assert class_loss(logits, truth * 0 - 100, torch.eye(3), weights, 1) == 0

@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import gridproj
-from gridproj.datasets.sampling import normalised
+from gridproj.features.shapes import normalised
 from gridproj.nn import MultiScaleUNet, PatchUNet
 from gridproj.nn.blocks import blocks_of
 from gridproj.nn.layers import group_max

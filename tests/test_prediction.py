@@ -80,7 +80,7 @@ def test_damaged_and_newer_models_are_refused(trained, tmp_path, monkeypatch):
         with pytest.raises(ValueError, match=rf"a\.safetensors: .*{cause}"):
             gridproj.load_model(path)
     description, weights = store.load_file(trained / store.FILE_NAME)
-    for change, cause in ({"format_version": 2}, "upgrade gridproj"), ({"network": {}}, "not fit"):
+    for change, cause in ({"format_version": 3}, "upgrade gridproj"), ({"network": {}}, "not fit"):
         store.save_file(path, description | change, weights, overwrite=True)
         with pytest.raises(ValueError, match=cause):
             gridproj.load_model(path)

@@ -12,8 +12,8 @@ from towns import town
 
 import gridproj
 from gridproj.datasets import load_scans, load_shapes
-from gridproj.inference.evaluate import evaluate
-from gridproj.inference.evaluate_scans import evaluate_scans
+from gridproj.evaluation.parts import evaluate
+from gridproj.evaluation.scans import evaluate_scans
 from gridproj.training import train
 from gridproj.training.parts import PartTask
 from gridproj.training.recipe import load_recipe
@@ -44,7 +44,9 @@ def test_the_ranks_batches_make_up_one_processs(request, monkeypatch, kind, fixt
     def samples():
         batch = task.batch(3, 0.5)
         clouds = (
-            batch["points"] if kind is PartTask else [s.voxels.centres for s in batch["host"].scans]
+            batch["points"]
+            if kind is PartTask
+            else [each.centres for each in batch["grids"].voxels]
         )
         return [np.asarray(cloud).tobytes() for cloud in clouds]
 

@@ -10,8 +10,8 @@ from scipy.spatial import ConvexHull
 import gridproj
 from gridproj import metrics, shapes
 from gridproj.datasets import ScanData, load_scans
+from gridproj.evaluation.scans import evaluate_scans
 from gridproj.inference import store
-from gridproj.inference.evaluate_scans import evaluate_scans
 from gridproj.training.recipe import load_recipe
 
 NAMES = ["aerial-lidar", *store.RESEARCH_MODELS]
@@ -62,10 +62,10 @@ def test_the_aerial_model_finds_ground_trees_and_roofs_at_any_density(kept):
     assert min(metrics.class_scores(metrics.confusion(classes, codes))[1].values()) > 0.85
 
 
-@pytest.mark.parametrize("name", ["aerial", "street"])
-def test_the_scan_models_keep_their_scores(real_data, name):
+@pytest.mark.parametrize(("name", "folder"), [("aerial", "."), ("street", "street")])
+def test_the_scan_models_keep_their_scores(real_data, name, folder):
     model = gridproj.load_model(f"{name}-lidar")
-    val = load_scans(real_data / name, "val", ScanData.from_json(model.facts["recipe"]["data"]))
+    val = load_scans(real_data / folder, "val", ScanData.from_json(model.facts["recipe"]["data"]))
     assert evaluate_scans([(model, val)])["miou"] == pytest.approx(
         model.facts["val"]["miou"], abs=1
     )

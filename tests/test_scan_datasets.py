@@ -5,9 +5,9 @@ from towns import town
 
 import gridproj
 from gridproj.datasets import ScanData, load_scans
-from gridproj.datasets.crops import Cropping, Crops
-from gridproj.datasets.scan_inputs import ScanInputs
 from gridproj.labels import IGNORED
+from gridproj.training.recipe import load_recipe
+from gridproj.training.scans import ScanTask
 
 
 def test_s3dis_as_it_is_downloaded(tmp_path):
@@ -91,17 +91,28 @@ def test_crops_keep_labels_with_their_points_and_use_the_fields_that_all_have(tm
         cloud.points[:, 2] = cloud.fields["classification"]
         cloud.fields |= {name: np.full(8000, seed) for name in ("red", "green", "blue")}
         gridproj.write(tmp_path / f"{seed}.npz", cloud)
-    scans = load_scans(tmp_path, "train", ScanData(ignore=(-3,), train=("*",)))
-    crops = Crops(scans, ScanInputs(), Cropping(points=3000, slope=0))
-    assert (crops.inputs.fields, list(crops.labels.names)) == (("intensity",), [20, 600])
-    points, _, classes = crops.draw(np.random.default_rng(0))
-    heights = np.where(classes == IGNORED, -3, crops.labels.codes[classes.clip(min=0)])
-    assert len(set(classes)) > 1
-    assert np.ptp(points[:, 2] - heights) < 1e-3
+    settings = ["data.ignore=[-3]", "data.train=['*']", "crops.slope=0", "crops.noise=0"]
+    task = ScanTask(load_recipe("scans", [*settings, "crops.points=3000"]), tmp_path)
+    assert (task.model.settings.inputs.fields, task.model.classes) == (("intensity",), [20, 600])
+    for piece in task.crops.draw(np.random.default_rng(0)):
+        heights = np.where(piece.truth == IGNORED, -3, np.array([20, 600])[piece.truth.clip(min=0)])
+        assert len(set(piece.truth)) > 1
+        assert np.ptp(piece.points[:, 2] - heights) < 1e-3
 
 
-def test_no_sensors_scale_matters():
-    inputs, raw = ScanInputs(fields=("intensity", "red")), np.float32([[5, 0], [9, 51], [30, 255]])
-    np.testing.assert_allclose(
-        inputs.encode(raw), inputs.encode(raw * [400, 257] + [70, 0]), atol=1e-5
-    )
+def test_sites_can_be_drawn_evenly(tmp_path):
+    for name, n in {"big/a": 3000, "big/b": 9000, "small/c": 1000}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        gridproj.write(tmp_path / f"{name}.npz", town(n))
+    recipe = load_recipe("scans", ["data.train=['*/*']", "crops.by_site=true", "crops.by_size=0"])
+    np.testing.assert_allclose(ScanTask(recipe, tmp_path).crops.shares, [1 / 8, 3 / 8, 1 / 2])
+
+
+def test_a_thinned_piece_is_as_dense_as_it_says_and_reaches_as_far_as_asked(tmp_path):
+    gridproj.write(tmp_path / "a.npz", town(200_000))
+    stock = ScanTask(load_recipe("scans"), tmp_path / "a.npz").crops._stock(tmp_path / "a.npz")
+    middle = abs(stock.points[:, :2]).sum(axis=1).argmin()
+    piece = stock.cut(middle, 0.25, 2000, 40, np.random.default_rng(0))
+    assert piece.density == pytest.approx(5, rel=0.15)
+    assert (piece.radii < 10).sum() == pytest.approx(5 * np.pi * 100, rel=0.1)
+    assert piece.radii.max() == pytest.approx(40, abs=2)

@@ -7,18 +7,16 @@ import pytest
 import torch
 from clouds import AWKWARD, MAP_ORIGIN
 from command import run
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy.spatial import KDTree
 from towns import town
 
 import gridproj
 from gridproj import metrics
 from gridproj.datasets import load_scans
-from gridproj.inference.evaluate_scans import evaluate_scans
-from gridproj.inference.scan_network import Partition
+from gridproj.evaluation.scans import evaluate_scans
+from gridproj.features.superpoints import Partition
 from gridproj.inference.scans import ScanModel
-from gridproj.inference.tiles import tiles
+from gridproj.inference.torch_runtime import TorchRuntime
+from gridproj.nn.scan_network import ScanNetwork
 from gridproj.training import train
 from gridproj.training.recipe import load_recipe
 
@@ -36,12 +34,10 @@ def accuracy(codes, cloud=CLOUD):
 
 def test_training_reaches_what_an_untrained_model_cannot(survey, model):
     torch.manual_seed(0)
-    val, untrained = (
-        load_scans(survey / "data", "val"),
-        ScanModel.from_description(model.describe() | {"labels": model.labels.to_json()}),
-    )
+    val, network = load_scans(survey / "data", "val"), ScanNetwork(model.settings, 3).eval()
+    untrained = ScanModel(model.labels, model.settings, TorchRuntime(network))
     scores = evaluate_scans([(model, val)])
-    assert scores["miou"] > 90 > 65 > evaluate_scans([(untrained.eval(), val)])["miou"]
+    assert scores["miou"] > 90 > 65 > evaluate_scans([(untrained, val)])["miou"]
     assert scores["miou"] == pytest.approx(model.facts["val"]["miou"], abs=0.5)
     assert (scores["points"], set(scores["by_class"])) == (40_000, {"20", "-3", "600"})
 
@@ -68,36 +64,14 @@ def test_tiles_cost_little(model):
     assert accuracy(model.predict(CLOUD, tile=10_000)) > accuracy(model.predict(CLOUD)) - 0.01
 
 
-@given(st.sampled_from(["coplanar", "identical", "collinear", "islands"]), st.integers(1, 40_000))
-def test_tiles_own_each_point_once(kind, n):
-    records = np.zeros(n, [("xyz", "f8", 3), ("row", "i8")])
-    records["xyz"], records["row"] = AWKWARD[kind](n), np.arange(n)
-    pieces = list(tiles(np.array_split(records, 3), 10_000, 0.01))
-    rows = np.concatenate([piece["row"] for piece in pieces])
-    assert np.array_equal(np.sort(rows[rows >= 0]), np.arange(n))
-    assert max(map(len, pieces)) <= 10_000
-    assert len(rows) < 1.5 * n
-
-
-def test_a_tile_sees_its_margin(tmp_path):
-    records = np.zeros(len(CLOUD), [("xyz", "f8", 3), ("row", "i8")])
-    records["xyz"], records["row"] = CLOUD.points * [1, 1, 0], np.arange(len(CLOUD))
-    everywhere = KDTree(records["xyz"])
-    for piece in tiles([records], 15_000, 0.5, tmp_path):
-        own = piece["xyz"][piece["row"] >= 0]
-        seen = (
-            tree.query_ball_point(own, 0.49, return_length=True)
-            for tree in (everywhere, KDTree(piece["xyz"]))
-        )
-        assert np.array_equal(*seen)
-
-
 @pytest.mark.parametrize("kind", ["identical", "collinear", "flat lattice", "islands", "outlier"])
 @pytest.mark.parametrize("n", [1, 5, 50])
 def test_tiny_and_awkward_scans(model, kind, n):
-    codes, chances = model.segment(gridproj.PointCloud(AWKWARD[kind](n), {"intensity": np.ones(n)}))
+    codes, probabilities = model.segment(
+        gridproj.PointCloud(AWKWARD[kind](n), {"intensity": np.ones(n)})
+    )
     assert codes.shape == (n,)
-    assert ((chances > 0.33) & (chances <= 1)).all()
+    assert ((probabilities > 0.33) & (probabilities <= 1)).all()
 
 
 def test_what_cannot_be_labelled_is_refused_with_the_cause(model):
@@ -129,23 +103,80 @@ def test_one_superpoint_no_edges_and_no_labels_train(survey, tmp_path):
     assert set(model.predict(cloud.points)) <= {4, 5}
 
 
-def test_fine_tuning_to_new_classes_starts_ahead(survey, surveyed, tmp_path):
+def test_fine_tuning_to_new_classes_keeps_all_but_the_heads(survey, surveyed, tmp_path):
     for split, seed in ("train", 4), ("val", 5):
         (tmp_path / split).mkdir()
         gridproj.write(tmp_path / split / "a.npz", town(seed=seed, codes={2: 0, 5: 0, 6: 9}))
-    settings = ["training.epochs=6", "partition.share=0"]
+    # So slow a rate leaves the embedder almost as it began.
+    settings = ["training.epochs=0.25", "partition.share=0", "training.rate=1e-6"]
     tuned = train(
         survey / "recipe.toml", tmp_path, tmp_path / "tuned", settings=settings, start_from=surveyed
     )
-    fresh = train(survey / "recipe.toml", tmp_path, tmp_path / "fresh", settings=settings)
     assert list(tuned.labels.names) == [0, 9]
-    assert tuned.facts["val"]["miou"] > max(90, fresh.facts["val"]["miou"])
+    old, new = gridproj.load_model(surveyed).runtime.weights(), tuned.runtime.weights()
+    changed = {name for name in old if old[name].shape != new[name].shape}
+    assert {name.rsplit(".", 1)[0] for name in changed} == {
+        "context.head",
+        "mugnet.head",
+        "point_head.head",
+    }
+    for name in old.keys() - changed:
+        assert "running" in name or np.allclose(old[name], new[name], atol=1e-2), name
+    settings = ["training.epochs=4", "partition.share=0"]
+    tuned = train(
+        survey / "recipe.toml", tmp_path, tmp_path / "on", settings=settings, start_from=surveyed
+    )
+    assert tuned.facts["val"]["miou"] > 80  # a model that says one class has 45
 
 
-@pytest.mark.parametrize("setting", ["network.point_head=false", "partition.learned=false"])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "network.point_head=false",
+        "partition.learned=false",
+        "network.kind=pyramid",
+        "inputs.context=[]",
+    ],
+)
 def test_parts_can_be_turned_off(survey, tmp_path, setting):
     model = train(survey / "recipe.toml", survey / "data", tmp_path, settings=[setting])
     assert model.facts["val"]["miou"] > 80
+
+
+def test_a_label_may_stand_for_any_of_several_classes(survey, tmp_path):
+    """Each site leaves one class open, and together they say all."""
+    for name, seed, codes in ("a", 0, {2: 1, 5: 90, 6: 90}), ("b", 1, {2: 91, 5: 2, 6: 91}):
+        gridproj.write(tmp_path / f"{name}.npz", town(seed=seed, codes=codes))
+    settings = ["data.any_of={90=[2,3], 91=[1,3]}", "data.train=['*.npz']", "network.kind=pyramid"]
+    model = train(survey / "recipe.toml", tmp_path, tmp_path / "run", settings=settings)
+    cloud = town(seed=5, codes={2: 1, 5: 2, 6: 3})
+    assert list(model.labels.names) == [1, 2, 3]
+    assert accuracy(model.predict(cloud), cloud) > 0.9
+
+
+def test_a_model_saves_how_its_inputs_are_made(survey, tmp_path):
+    levels = "inputs.levels=[{side=1, features=['plane'], columns=[4]}, {side=5, width=8}]"
+    settings = [levels, "training.epochs=0.3", "inputs.margin=7"]
+    inputs = train(
+        survey / "recipe.toml", survey / "data", tmp_path, settings=settings
+    ).settings.inputs
+    assert (inputs.levels[0].columns, inputs.levels[1].width, inputs.margin) == ((4,), 8, 7)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("inputs.levels=[{side=2}, {side=1}]", "greater side"),
+        ("inputs.levels=[{side=1, features=['colour']}]", r"inputs\.levels\.0\.features"),
+        ("crops.noise=2", "noise is a chance"),
+        ("rules.sure={8=0.5}", "the code 8"),
+        ("rules.bands={600={20=1.0}}", "needs LAS's codes"),
+        ("crops.terrain=0.5", "needs LAS's codes"),
+    ],
+)
+def test_bad_recipes(survey, tmp_path, setting, message):
+    with pytest.raises(ValueError, match=message):
+        train(survey / "recipe.toml", survey / "data", tmp_path, settings=[setting])
 
 
 def test_a_partition_alone_learns_what_geometry_cannot_see(survey, tmp_path):

@@ -12,12 +12,14 @@ from matplotlib.image import imread
 
 import gridproj
 from gridproj.datasets import Shape, ShapeSet, load_shapes
-from gridproj.inference.evaluate import evaluate
+from gridproj.evaluation.parts import evaluate
 from gridproj.inference.parts import PartModel
+from gridproj.inference.torch_runtime import TorchRuntime
 from gridproj.labels import IGNORED
+from gridproj.nn.part_network import PartNetwork
 from gridproj.training import train
+from gridproj.training.losses import part_loss
 from gridproj.training.muon import Muon
-from gridproj.training.parts import part_loss
 from gridproj.training.recipe import BUILT_IN, load_recipe
 
 
@@ -27,7 +29,8 @@ def log_of(folder):
 
 def test_training_reaches_what_no_untrained_or_shuffled_run_does(workshop, trained, tmp_path):
     val, model = load_shapes(workshop / "data", "val"), gridproj.load_model(trained)
-    untrained = PartModel(model.network, model.labels, model.projection, "y", False).eval()
+    network = PartNetwork(model.settings, model.labels).eval()
+    untrained = PartModel(model.labels, model.settings, TorchRuntime(network))
     write_furniture(tmp_path / "data", 16, 256, shuffled=True)
     shuffled = train(workshop / "recipe.toml", tmp_path / "data", tmp_path / "run")
     assert evaluate(model, val)["score"] > 85
@@ -194,5 +197,5 @@ def test_cuda_is_used_with_no_flag(workshop, tmp_path):
         report=lambda *_: used.append(torch.cuda.memory_allocated()),
     )
     assert min(used) > 0
-    assert model.parts.is_cuda
+    assert model.device.type == "cuda"
     assert model.facts["val"]["score"] > 85

@@ -24,6 +24,12 @@ Data = Annotated[Path, typer.Option(help="A data set as downloaded, or your labe
 Units = Annotated[
     str | None, typer.Option(help="For scans with no CRS: m, cm, mm, ft or us-ft. [default: m]")
 ]
+Up = Annotated[
+    str | None,
+    typer.Option(
+        help="The axis that points up: x, y or z. [default: z for a scan; else worked out]"
+    ),
+]
 Device = Annotated[str | None, typer.Option(help="[default: cuda if there is one, else cpu]")]
 
 _PATIENCE = 0.5  # seconds before a progress bar appears
@@ -55,6 +61,12 @@ def cause(error: Exception) -> str:
 def say_left_out(file: Path, count: int, total: int, outcome: str) -> None:
     if count:
         say(f"{file}: {count:,} of {total:,} rows are NaN and were left out; {outcome}")
+
+
+def say_metres(files: list[str]) -> None:
+    if files:
+        which = files[0] if len(files) == 1 else f"{files[0]} and {len(files) - 1:,} more"
+        say(f"{which}: no CRS, so the unit was taken as metres; --units gives another")
 
 
 def report(result: Any, text: str, as_json: bool) -> None:

@@ -6,7 +6,7 @@ import typer
 
 import gridproj
 from gridproj.cli import common
-from gridproj.cli.common import Data, Device, Json, Units
+from gridproj.cli.common import Data, Device, Json, Units, Up
 
 
 def evaluate(
@@ -20,6 +20,7 @@ def evaluate(
         typer.Option(help="The labels' field, in your own files. [default: as in training]"),
     ] = None,
     units: Units = None,
+    up: Up = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
@@ -34,7 +35,7 @@ def evaluate(
     with common.progress(1) as step:
         step("loading", 0)
         models = [gridproj.load_model(name, device) for name in model]
-        given = {"label_field": label_field, "units": units}
+        given = {"label_field": label_field, "units": units, "up": up}
         changes = {name: value for name, value in given.items() if value}
         scores = _scores(models, data, split, changes, lambda done: step("scoring", done))
     means = {
@@ -59,11 +60,11 @@ def _scores(
     step: Callable[[float], None],
 ) -> dict[str, Any]:
     from gridproj import datasets
-    from gridproj.inference.evaluate import evaluate
-    from gridproj.inference.evaluate_scans import evaluate_scans
+    from gridproj.evaluation.parts import evaluate
+    from gridproj.evaluation.scans import evaluate_scans
 
     trained_on = [model.facts.get("recipe", {}).get("data", {}) | changes for model in models]
-    if all(model.describe()["task"] == "scans" for model in models):
+    if all(model.task == "scans" for model in models):
         sets = [
             datasets.load_scans(root, split, datasets.ScanData.from_json(d)) for d in trained_on
         ]
@@ -72,4 +73,4 @@ def _scores(
         raise ValueError("only models of scans can be pooled; give one --model")
     field = trained_on[0].get("label_field", "classification")
     shapes = datasets.load_shapes(root, split, label_field=field, ignore=models[0].labels.ignored)
-    return evaluate(models[0], shapes, step)
+    return evaluate(models[0], shapes, step, up=changes.get("up"))

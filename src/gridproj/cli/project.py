@@ -59,8 +59,7 @@ def project(
     with common.progress(3) as step:
         step(f"reading {file.name}", 0)
         cloud = gridproj.read(file, sample=sample, seed=seed)
-        valid = cloud.valid
-        clean = cloud if valid.all() else cloud[valid]
+        (clean, _), valid = cloud.without_nan_rows(), cloud.valid
         points = clean.points
         step("projecting", 1)
         with about(file):

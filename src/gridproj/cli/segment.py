@@ -6,7 +6,7 @@ import typer
 import gridproj
 from gridproj import ranks
 from gridproj.cli import common
-from gridproj.cli.common import Device, Force, Json, Model, Seed, Units
+from gridproj.cli.common import Device, Force, Json, Model, Seed, Units, Up
 from gridproj.io import WRITABLE
 
 
@@ -33,9 +33,7 @@ def segment(
     category: Annotated[
         str | None, typer.Option(help="For objects: what they are. [default: worked out]")
     ] = None,
-    up: Annotated[
-        str | None, typer.Option(help="For objects: the up axis, x, y or z. [default: worked out]")
-    ] = None,
+    up: Up = None,
     device: Device = None,
     seed: Seed = 0,
     force: Force = False,
@@ -86,6 +84,7 @@ def segment(
     results = [result for own in ranks.gather(results) for result in own]
     if ranks.rank() > 0:
         return
+    common.say_metres([result["input"] for result in results if result.get("took_metres")])
     common.report(results, "\n".join(_line(r) for r in results if "error" not in r), as_json)
     if any("error" in result for result in results):
         raise typer.Exit(1)
@@ -109,7 +108,7 @@ def _targets(files: list[Path], output: Path, force: bool) -> dict[Path, Path]:
     sources: dict[Path, Path] = {}
     inputs = {file.resolve(): file for file in files}
     for file in files:
-        target = output / (file.name + ".ply" * (file.suffix.lower() not in WRITABLE))
+        target = output / (file.name if file.suffix.lower() in WRITABLE else f"{file.name}.ply")
         if target in sources:
             raise ValueError(f"{sources[target]} and {file} would both be written to {target}")
         if target.exists():

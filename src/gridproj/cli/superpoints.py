@@ -5,11 +5,13 @@ import numpy as np
 import typer
 
 import gridproj
-from gridproj import metrics
+from gridproj import las_codes, metrics
 from gridproj.cli import common
-from gridproj.cli.common import Device, Force, Input, Json, Seed, Threads, Units
+from gridproj.cli.common import Device, Force, Input, Json, Seed, Threads, Units, Up
 from gridproj.io import WRITABLE, about, labelled
 from gridproj.io.output import save_figure
+from gridproj.io.units import has_unit
+from gridproj.terrain import with_z_up
 
 
 def superpoints(
@@ -29,6 +31,7 @@ def superpoints(
     ] = "",
     model: Annotated[str | None, typer.Option(help="Use this model's learned partition.")] = None,
     units: Units = None,
+    up: Up = None,
     ignore: Annotated[str, typer.Option(help="Codes to leave out of the scores, as in 0,1.")] = "0",
     device: Device = None,
     seed: Seed = 0,
@@ -51,51 +54,59 @@ def superpoints(
     with common.progress(3) as step:
         step(f"reading {file.name}", 0)
         cloud = gridproj.read(file)
-        valid = cloud.valid
-        clean = cloud if valid.all() else cloud[valid]
         step("partitioning", 1)
         learned = _scan_model(model, device, threads) if model else None
-        ids = np.full(len(cloud), -1, np.int32)
         with about(file):
             if learned:
-                ids[valid] = learned.superpoints(clean, count=count, size=size, units=units)
+                ids = learned.superpoints(cloud, count=count, size=size, units=units, up=up)
             else:
-                channels = list(common.channels(clean, features).values())
-                ids[valid] = gridproj.superpoints(
-                    clean.points,
-                    np.column_stack(channels) if channels else None,
-                    count=count,
-                    size=size,
-                    voxel=voxel,
-                    seed=seed,
-                    threads=threads,
-                )
-            scores = _scores(clean, ids[valid], ignored)
+                options = {"count": count, "size": size, "voxel": voxel, "seed": seed}
+                ids = _geometric(cloud, features, up or "z", threads=threads, **options)
+            clean = cloud if (ids >= 0).all() else cloud[ids >= 0]
+            scores = _scores(clean, ids[ids >= 0], ignored)
         step(f"writing {output.name}", 2)
         field = None
         if output.suffix.lower() == ".png":
             from gridproj import plot
 
-            save_figure(plot.cloud(cloud.points, ids), output, force)
+            save_figure(plot.cloud(with_z_up(cloud.points, up or "z"), ids), output, force)
         else:
             cloud.fields[field := labelled.free_name("superpoint", cloud.fields)] = ids
             gridproj.write(output, cloud, overwrite=force)
-    common.say_left_out(file, len(cloud) - len(clean), len(cloud), "their id is -1")
+    valid = int(cloud.valid.sum())
+    common.say_left_out(file, len(cloud) - valid, len(cloud), "their id is -1")
+    if flagged := valid - len(clean):
+        common.say(f"{file}: {flagged:,} points are withheld or noise; their id is -1")
+    if learned and not units and not has_unit(cloud):
+        common.say_metres([str(file)])
     found = int(ids.max()) + 1
     result = {"output": str(output), "points": len(clean), "superpoints": found, "field": field}
-    lines = [
-        f"{output}: {len(clean):,} points in {found:,} superpoints"
-        + f", ids in field {field!r}" * bool(field)
-    ]
+    where = f", ids in field {field!r}" if field else ""
+    lines = [f"{output}: {len(clean):,} points in {found:,} superpoints{where}"]
     lines += [
         f"{key.replace('_', ' ').replace('miou', 'mIoU'):17}{x:5.1f}" for key, x in scores.items()
     ]
     common.report(result | scores, "\n".join(lines), as_json)
 
 
+def _geometric(cloud: gridproj.PointCloud, features: str, up: str, **options: Any) -> Any:
+    clean, _ = cloud.without_nan_rows()
+    upright = gridproj.PointCloud(with_z_up(clean.points, up), clean.fields)
+    is_taken = ~las_codes.is_left_out(clean.fields, len(clean), las_codes.has_las_noise(upright))
+    ids = np.full(len(cloud), -1, np.int32)
+    if len(clean) and not is_taken.any():
+        return ids
+    upright = upright if is_taken.all() else upright[is_taken]
+    channels = list(common.channels(upright, features).values())
+    ids[np.flatnonzero(cloud.valid)[is_taken]] = gridproj.superpoints(
+        upright.points, np.column_stack(channels) if channels else None, **options
+    )
+    return ids
+
+
 def _scan_model(name: str, device: str | None, threads: int | None) -> Any:
     model = gridproj.load_model(name, device)
-    if not hasattr(model, "superpoints"):
+    if model.task != "scans":
         raise ValueError(f"{name} labels the parts of objects, and has no partition")
     if threads is not None:
         import torch

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridproj.datasets.sampling import Augmentation, Projection, normalised, sample_rows
 from gridproj.datasets.shapes import ShapeSet
+from gridproj.features.shapes import Augmentation, Projection, normalised, sample_rows
 from gridproj.labels import IGNORED
 from gridproj.pixels import rasterize
 

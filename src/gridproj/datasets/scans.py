@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from gridproj import _checks
+from gridproj._json import by_code
 from gridproj.datasets import folder, s3dis, semantickitti, vkitti
 from gridproj.datasets.shapes import EmptySplitError, checked_folder
-from gridproj.io import PointCloud, read
-from gridproj.io.units import Unit
+from gridproj.io import PointCloud, about, read
+from gridproj.io.units import Unit, metres_per_unit
+from gridproj.terrain import Up, with_z_up
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -34,24 +36,53 @@ class ScanData:
     ignore: tuple[int, ...] = ()
     ignore_in: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """More ignored codes for the files whose names match a pattern."""
+    any_of: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    """Codes that stand for any of several classes."""
+    any_of_in: dict[str, dict[int, tuple[int, ...]]] = field(default_factory=dict)
+    """More of those, for the files whose paths match a pattern."""
+    las_codes: bool | None = None
+    """Whether 2 is ground and 7 and 18 are noise. By default the names and the scans tell."""
     unscored: tuple[int, ...] = ()
     """Codes that are learned, but whose points count in no score."""
     train: tuple[str, ...] = ()
     """Patterns for the training files, in place of the train folder."""
+    val: tuple[str, ...] = ()
+    """The same for the val folder, if any file matches."""
     fold: int = 5
     """The area of S3DIS or the folder of vKITTI3D that is held out."""
     units: Unit | None = None
+    up: Up | None = None
 
     def __post_init__(self) -> None:
         if self.other is not None and self.other not in self.classes:
             raise ValueError(f"other is {self.other}, which classes must name too")
-        if any(Path(pattern).is_absolute() or not pattern for pattern in self.train):
-            raise ValueError("train takes patterns within the data's folder, such as 'tiles/*.laz'")
+        if any(Path(pattern).is_absolute() or not pattern for pattern in (*self.train, *self.val)):
+            raise ValueError(
+                "train and val take patterns within the data's folder, such as 'tiles/*.laz'"
+            )
+        for codes in self.code_sets():
+            if not codes or (self.classes and not {*codes} <= {*self.classes}):
+                raise ValueError(f"any_of has {list(codes)}; it takes one or more of the classes")
+
+    def code_sets(self) -> list[tuple[int, ...]]:
+        return [codes for own in (self.any_of, *self.any_of_in.values()) for codes in own.values()]
+
+    def vague_codes(self, path: Path | None = None) -> dict[int, tuple[int, ...]]:
+        """What codes stand for in a file, or in any of them."""
+        found = dict(self.any_of)
+        for pattern, own in self.any_of_in.items():
+            if path is None or path.absolute().match(pattern):
+                found |= own
+        return found
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> ScanData:
-        classes: Any = {int(code): name for code, name in saved.get("classes", {}).items()}
-        return cls(**saved | {"classes": classes})
+        numbered: dict[str, Any] = {
+            "classes": by_code(saved.get("classes", {})),
+            "any_of": by_code(saved.get("any_of", {})),
+            "any_of_in": {name: by_code(own) for name, own in saved.get("any_of_in", {}).items()},
+        }
+        return cls(**saved | numbered)
 
 
 @dataclass(frozen=True)
@@ -65,25 +96,31 @@ class ScanSet:
 
     def read(self, path: Path) -> tuple[PointCloud, NDArray[Any], NDArray[np.bool_]]:
         """A scan with no NaN rows, its codes, and which of them are not ignored."""
-        cloud = self.reader(path)
-        if not (valid := cloud.valid).all():
-            cloud = cloud[valid]
+        cloud, _ = self.reader(path).without_nan_rows()
         try:
             _checks.coordinates(cloud.points)
             codes = _checks.codes(cloud.field(self.data.label_field), "its labels")
         except ValueError as error:
-            advice = "; name the labels' field as label_field" * ("no field" in str(error))
+            advice = "; name the labels' field as label_field" if "no field" in str(error) else ""
             raise ValueError(f"{path}: {error}{advice}") from None
         if codes.ndim != 1:
             raise ValueError(f"{path}: its labels have shape {codes.shape}, not one for each point")
         more = [c for name, own in self.data.ignore_in.items() if path.match(name) for c in own]
         counted = ~np.isin(codes, [*self.ignored, *more])
         if self.names:
-            known = np.isin(codes, list(self.names))
+            known = np.isin(codes, [*self.names, *self.data.vague_codes(path)])
             if self.data.other is None:
                 counted &= known
             else:
                 codes = np.where(known, codes, np.int64(self.data.other))
+        return cloud, codes, counted
+
+    def read_in_metres(self, path: Path) -> tuple[PointCloud, NDArray[Any], NDArray[np.bool_]]:
+        """The same, in metres and with z up."""
+        cloud, codes, counted = self.read(path)
+        with about(path):
+            scale = metres_per_unit(cloud, self.data.units)
+        cloud.points = with_z_up(cloud.points * scale, self.data.up or "z")
         return cloud, codes, counted
 
 
@@ -104,17 +141,21 @@ def load_scans(
             scans = ScanSet(paths, layout.read, data, names, ignored)
             break
     else:
-        if data.train and split == "train":
-            paths = [path for pattern in data.train for path in _matching(root, pattern)]
-        else:
-            paths = [path for own in folder.files_of(root, split, False).values() for path in own]
-            if split == "val":
-                taken = {path for pattern in data.train for path in root.glob(pattern)}
-                paths = [path for path in paths if path not in taken]
-        scans = ScanSet(paths, read, data, data.classes, data.ignore)
+        scans = ScanSet(_plain_files(root, split, data), read, data, data.classes, data.ignore)
     if not scans.paths:
         raise EmptySplitError(f"{root}: it has no labelled scans in the {split} split")
     return scans
+
+
+def _plain_files(root: Path, split: str, data: ScanData) -> list[Path]:
+    if split == "train" and data.train:
+        return [path for pattern in data.train for path in _matching(root, pattern)]
+    held_out = {path for pattern in data.val for path in root.glob(pattern) if path.is_file()}
+    if split == "val" and held_out:
+        return sorted(held_out)
+    paths = [path for own in folder.files_of(root, split, False).values() for path in own]
+    taken = {path for pattern in data.train for path in root.glob(pattern)}
+    return [path for path in paths if path not in {"train": held_out, "val": taken}.get(split, ())]
 
 
 def _matching(root: Path, pattern: str) -> list[Path]:

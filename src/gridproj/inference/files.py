@@ -12,6 +12,8 @@ import numpy as np
 from gridproj.io import PointCloud, about, labelled, read, write
 from gridproj.io.columns import exactly
 from gridproj.io.output import check_output, save_figure
+from gridproj.io.units import has_unit
+from gridproj.terrain import with_z_up
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -41,34 +43,36 @@ def label_file(
         options: as for the model's `predict`.
 
     Returns:
-        `points`, `left_out` (NaN rows), `field`, and what else the model worked out.
+        `points`, `left_out` (NaN rows), `field`, and what else was worked out or assumed.
     """
     source, target = Path(source), Path(target)
     check_output(target, overwrite)
-    is_scan = model.describe()["task"] == "scans"
-    foreign = {"category", "up"} if is_scan else {"units", "tile", "confidence"}
-    if wrong := foreign & {*options, *["confidence"] * confidence}:
+    is_scan = model.task == "scans"
+    foreign = {"category"} if is_scan else {"units", "tile", "confidence"}
+    if wrong := foreign & ({*options, "confidence"} if confidence else {*options}):
         raise ValueError(f"{min(wrong)} is for models of {'parts' if is_scan else 'scans'}")
     if is_scan and source.suffix.lower() in _LAS and target.suffix.lower() in _LAS:
         return _stream(model, source, target, field, confidence, overwrite, on_progress, **options)
 
-    cloud, found, more = read(source), {}, {}
+    cloud, found, more = read(source), dict[str, Any](), {}
     with about(source):
         if is_scan:
-            codes, chances = model.segment(cloud, on_progress=on_progress, **options)
+            codes, probabilities = model.segment(cloud, on_progress=on_progress, **options)
+            found["took_metres"] = not options.get("units") and not has_unit(cloud)
             if confidence:
                 more[labelled.free_name("confidence", [*cloud.fields, field or ""])] = (
-                    chances.astype("f4")
+                    probabilities.astype("f4")
                 )
         else:
             codes, found["category"], found["up"] = model.segment(cloud, **options)
     if target.suffix.lower() == ".png":
         from gridproj import plot
 
-        figure = plot.cloud(cloud.points, codes, up=found.get("up", "z"), names=model.labels.names)
+        upright = with_z_up(cloud.points, found.get("up") or options.get("up") or "z")
+        figure = plot.cloud(upright, codes, names=model.labels.names)
         save_figure(figure, target, overwrite)
     else:
-        field = _write(target, cloud, codes, field, more, is_scan, overwrite)
+        field = _write(target, cloud, codes, field, more, model, overwrite)
     return {"points": len(cloud), "left_out": int((~cloud.valid).sum()), "field": field, **found}
 
 
@@ -78,11 +82,11 @@ def _write(
     codes: NDArray[Any],
     field: str | None,
     more: dict[str, NDArray[Any]],
-    is_scan: bool,
+    model: Any,
     overwrite: bool,
 ) -> str:
     """Among an object's parts, 0 and 1 may be true labels and 7 is no noise."""
-    las_format = getattr(cloud.header, "point_format", None)
+    is_scan, las_format = model.task == "scans", getattr(cloud.header, "point_format", None)
     taken = (
         labelled.is_classified(cloud) if is_scan or las_format else "classification" in cloud.fields
     )
@@ -94,7 +98,7 @@ def _write(
         las_format = laspy.PointFormat(6)
     field = _chosen(field, taken, codes, las_format, list(cloud.fields))
     if is_scan and field == "classification":
-        codes = labelled.keeping_noise(cloud, codes)
+        codes = labelled.keeping_left_out(cloud, codes, model.settings.las_codes)
     fields = cloud.fields | {field: _narrow(codes)} | more
     write(
         target,
@@ -113,10 +117,10 @@ def _stream(
     overwrite: bool,
     on_progress: Callable[[float], None] | None,
     units: str | None = None,
+    up: str | None = None,
     seed: int = 0,
     tile: int | None = None,
 ) -> dict[str, Any]:
-    from gridproj.inference.scans import TILE
     from gridproj.io import las_stream
 
     header, codes, taken = las_stream.header_of(source), _narrow(model.labels.codes), False
@@ -132,21 +136,27 @@ def _stream(
     with about(source):
         if not header.point_count:
             raise ValueError("it has no points")
-        streams = [(chunks(), header.point_count)]
-        [(classes, chances)] = model.label_streams(
-            streams, units, seed, tile or TILE, target.parent, on_progress
+        classes, probabilities = model.label_chunks(
+            chunks(), header.point_count, units, up, seed, tile, target.parent, on_progress
         )
     chosen = _chosen(field, taken, codes, header.point_format, names)
-    extra = [labelled.free_name("confidence", [*names, chosen])] * confidence
+    extra = [labelled.free_name("confidence", [*names, chosen])] if confidence else []
 
     def values(rows: slice, cloud: PointCloud) -> dict[str, NDArray[Any]]:
         own = codes[classes[rows]]
-        own = labelled.keeping_noise(cloud, own) if chosen == "classification" else own
-        return {chosen: own} | dict.fromkeys(extra, chances[rows])
+        if chosen == "classification":
+            own = labelled.keeping_left_out(cloud, own, model.settings.las_codes)
+        return {chosen: own} | dict.fromkeys(extra, probabilities[rows])
 
     types = {chosen: codes.dtype} | dict.fromkeys(extra, np.dtype("f4"))
     las_stream.copy_with(source, target, types, values, overwrite)
-    return {"points": header.point_count, "left_out": 0, "field": chosen}
+    took_metres = not units and not has_unit(PointCloud(np.empty((0, 3)), header=header))
+    return {
+        "points": header.point_count,
+        "left_out": 0,
+        "field": chosen,
+        "took_metres": took_metres,
+    }
 
 
 def _chosen(field: str | None, taken: bool, codes: Any, las_format: Any, names: list[str]) -> str:

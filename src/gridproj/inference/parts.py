@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from gridproj import _checks
 from gridproj._core import core
-from gridproj.datasets.sampling import AXES, TURNS, Projection, normalised, poses, sample_rows
-from gridproj.inference.model import Model, is_many, with_nan_rows, without_nan_rows
+from gridproj.features.shapes import (
+    AXES,
+    RECOGNISED,
+    TURNS,
+    PartSettings,
+    normalised,
+    poses,
+    sample_rows,
+)
+from gridproj.inference.model import Model, Runtime, is_many, with_nan_rows, without_nan_rows
 from gridproj.io import PointCloud
 from gridproj.labels import Labels
-from gridproj.nn import MultiScaleUNet, PatchUNet, Recogniser
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -40,46 +44,15 @@ class PartModel(Model):
     """A U-Net that labels the parts of an object.
 
     Attributes:
-        projection: the settings that it was trained with.
-        up: the up axis of its training data.
-        unet: the network.
+        settings: its projection, and the up axis of its training data.
     """
 
-    def __init__(
-        self,
-        network: dict[str, Any],
-        labels: Labels,
-        projection: Projection,
-        up: str,
-        aligned: bool,
-    ) -> None:
-        super().__init__(labels)
-        self.network, self.projection, self.up, self.aligned = network, projection, up, aligned
-        self.poses = poses(up) if aligned else poses(up)[:1]
-        options = {key: value for key, value in network.items() if key != "kind"}
-        classes, categories = len(labels.names), len(labels.categories)
-        self.unet: MultiScaleUNet | PatchUNet
-        if network["kind"] == "multiscale":
-            self.unet = MultiScaleUNet(classes, grid=projection.grid, **options)
-        elif network["kind"] == "patch":
-            self.unet = PatchUNet(classes, categories, projection.grid, **options)
-        else:
-            raise ValueError(f"unknown network {network['kind']!r}")
-        self.recogniser = (
-            Recogniser(categories, len(self.poses)) if aligned or categories > 1 else None
-        )
-        self.parts: Tensor
-        self.register_buffer("parts", torch.from_numpy(labels.parts), persistent=False)
+    task = "parts"
+    settings: PartSettings
 
-    def forward(self, points: Tensor, idx: Tensor, category: Tensor) -> Tensor:
-        """Logits (B, N, most parts) among each shape's own parts, as `labels.parts` lists them."""
-        classes = self.parts[category]
-        if isinstance(self.unet, PatchUNet):
-            logits = self.unet(points, idx, category, classes)
-        else:
-            logits = self.unet.forward_sparse(points, idx, classes)
-        masked: Tensor = logits.float() - 1e4 * (classes < 0)[:, None]
-        return masked
+    def __init__(self, labels: Labels, settings: PartSettings, runtime: Runtime) -> None:
+        super().__init__(labels, runtime)
+        self.settings = settings
 
     def predict(
         self,
@@ -122,7 +95,6 @@ class PartModel(Model):
         """What `predict` gives, then the category and the up axis that it went by."""
         return self._segment_all([points], [category], up, seed)[0]
 
-    @torch.inference_mode()
     def _segment_all(
         self, clouds: Sequence[Any], categories: Sequence[Any], up: str | None, seed: int
     ) -> list[tuple[NDArray[np.int64], str, str]]:
@@ -140,20 +112,23 @@ class PartModel(Model):
 
             def project(i: int) -> None:
                 if pose := choices[i][1]:
-                    points[i] = points[i] @ poses(self.up)[pose].T
-                idx[i] = self.projection.embed(points[i], seed).idx
+                    points[i] = points[i] @ poses(self.settings.up)[pose].T
+                idx[i] = self.settings.projection.embed(points[i], seed).idx
 
-            core.parallel_for(len(points), project, torch.get_num_threads())
-            return samples, choices, [self._sent(a) for a in (points, idx, np.array(choices)[:, 0])]
+            core.parallel_for(len(points), project, self.runtime.threads)
+            return (
+                samples,
+                choices,
+                {"points": points, "idx": idx, "category": np.array(choices)[:, 0]},
+            )
 
         results = []
-        for samples, choices, tensors in self._ahead(prepare, range(0, len(clouds), size)):
-            with self._precision():
-                logits = self(*tensors).cpu().numpy()
+        for samples, choices, arrays in map(prepare, range(0, len(clouds), size)):
+            [logits] = self.runtime.run("classify", arrays, "logits")
             for sample, (category, pose), own in zip(samples, choices, logits, strict=True):
                 seen = self.labels.codes[self.labels.parts[category]][own.argmax(axis=1)]
-                axis = AXES[(AXES.index(self.up) + pose // TURNS) % 3]
-                results.append((_spread(seen, sample), names[category], axis))
+                axis = AXES[(AXES.index(self.settings.up) + pose // TURNS) % 3]
+                results.append((_spread(seen, sample, self.runtime.threads), names[category], axis))
         return results
 
     def _sample(self, points: Any, seed: int) -> _Sample:
@@ -164,27 +139,26 @@ class PartModel(Model):
             and points.faces is not None
             and points.face_areas().any()
         ):
-            source = points.sample_surface(self.projection.points, seed).points
-        rows = sample_rows(source, self.projection.points, np.random.default_rng(seed))
+            source = points.sample_surface(self.settings.projection.points, seed).points
+        rows = sample_rows(source, self.settings.projection.points, np.random.default_rng(seed))
         return _Sample(
             xyz, valid, rows if source is xyz else None, source[rows], normalised(source[rows])
         )
 
-    @torch.inference_mode()  # it may be in a thread of its own
     def _recognise(
         self, points: NDArray[np.float32], categories: Sequence[int | None], up: str | None
     ) -> list[tuple[int, int]]:
         """The likeliest category and pose of each shape, among those that the caller left open."""
-        roll = None if up is None else (AXES.index(up) - AXES.index(self.up)) % 3
-        pose, few = (roll or 0) * TURNS, points[:, : Recogniser.POINTS].copy()
-        if self.recogniser is None:
+        roll = None if up is None else (AXES.index(up) - AXES.index(self.settings.up)) % 3
+        pose, few = (roll or 0) * TURNS, points[:, :RECOGNISED].copy()
+        if len(self.labels.categories) * len(self.settings.poses) == 1:
             return [(0, pose)] * len(points)
-        few = few if self.aligned else few @ poses(self.up)[pose].T
-        every = self.recogniser(self._sent(few)).cpu().numpy()
+        few = few if self.settings.aligned else few @ poses(self.settings.up)[pose].T
+        [every] = self.runtime.run("recognise", {"points": few}, "logits")
         for scores, category in zip(every, categories, strict=True):
             if category is not None:
                 scores[np.arange(len(scores)) != category] = -np.inf
-        if not self.aligned:
+        if not self.settings.aligned:
             return [(int(scores.argmax()), pose) for scores in every]
         every[..., ::2] += _SQUARE_TO_THE_AXES
         every[..., 0] += _AS_IT_LIES
@@ -192,31 +166,12 @@ class PartModel(Model):
             every[..., np.arange(3 * TURNS) // TURNS != roll] = -np.inf
         return [divmod(int(scores.argmax()), 3 * TURNS) for scores in every]
 
-    def describe(self) -> dict[str, Any]:
-        return {
-            "task": "parts",
-            "network": self.network,
-            "projection": dataclasses.asdict(self.projection),
-            "up": self.up,
-            "aligned": self.aligned,
-        }
 
-    @classmethod
-    def from_description(cls, saved: dict[str, Any]) -> PartModel:
-        settings: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in saved["projection"].items()
-        }
-        labels, projection = Labels.from_json(saved["labels"]), Projection(**settings)
-        return cls(saved["network"], labels, projection, saved["up"], saved["aligned"])
-
-
-def _spread(seen: NDArray[np.int64], sample: _Sample) -> NDArray[np.int64]:
+def _spread(seen: NDArray[np.int64], sample: _Sample, threads: int) -> NDArray[np.int64]:
     """Each point that the network did not see takes the label of the nearest that it did."""
     codes, unseen = np.empty(len(sample.xyz), np.int64), np.ones(len(sample.xyz), bool)
     if sample.rows is not None:
         codes[sample.rows], unseen[sample.rows] = seen, False
     if unseen.any():
-        codes[unseen] = seen[
-            core.nearest(sample.points, sample.xyz[unseen], torch.get_num_threads())
-        ]
+        codes[unseen] = seen[core.nearest(sample.points, sample.xyz[unseen], threads)]
     return np.asarray(with_nan_rows(codes, sample.valid, -1))

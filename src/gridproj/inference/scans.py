@@ -2,52 +2,50 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from gridproj import _checks
-from gridproj.datasets.scan_inputs import Prepared, ScanInputs, joined
-from gridproj.inference.model import is_many, with_nan_rows, without_nan_rows
-from gridproj.inference.scan_network import Partition, ScanNetwork
-from gridproj.inference.tiles import tiles
+from gridproj.features.scan_settings import ScanSettings
+from gridproj.inference.label_tile import embed, label_tile, softmax
+from gridproj.inference.model import Model, Runtime, is_many, with_nan_rows, without_nan_rows
+from gridproj.inference.scan_checks import check_scan
+from gridproj.inference.spill import Box
+from gridproj.inference.staged import StagedScan
+from gridproj.inference.tiles import context_of, cut_tile, tiles
 from gridproj.io import PointCloud
-from gridproj.io.units import metres_per_unit
 from gridproj.labels import Labels
 from gridproj.partition import wanted_count
-from gridproj.voxels import point_spacing
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-TILE = 1_000_000  # points in one pass, its margin included
-_MARGIN = 100  # voxel sides
-_FEWEST_FOR_SPACING = 1000
+_TILE, _TILE_WITH_SUPERPOINTS = 300_000, 1_000_000  # superpoints change with where a tile ends
+_CHUNK = 1_000_000
 _FEATURE_WEIGHT = 0.3  # they keep rare classes apart, where no per-point head will follow
 
 
-class ScanModel(ScanNetwork):
-    """Superpoints and MuGNet, with all that they need to label a scan. z is up.
+class ScanModel(Model):
+    """A pyramid of voxels, and perhaps superpoints and MuGNet, that label a scan.
 
     Attributes:
-        inputs: its voxel size, and the fields that it needs or can use.
-        spacing: the least and greatest `point_spacing` that it takes, in metres.
+        settings: what it takes from a scan, such as its voxel size and fields.
     """
 
-    def __init__(
-        self,
-        labels: Labels,
-        inputs: ScanInputs,
-        partition: Partition,
-        network: dict[str, Any],
-        spacing: Sequence[float],
-    ) -> None:
-        super().__init__(labels, inputs, partition, network)
-        self.spacing = tuple(spacing)
+    task = "scans"
+    settings: ScanSettings
+
+    def __init__(self, labels: Labels, settings: ScanSettings, runtime: Runtime) -> None:
+        super().__init__(labels, runtime)
+        self.settings = settings
+
+    @property
+    def classes(self) -> list[int]:
+        return list(self.settings.rules.learned(self.labels).names)
 
     def predict(
         self,
@@ -55,18 +53,24 @@ class ScanModel(ScanNetwork):
         category: None = None,
         *,
         units: str | None = None,
+        up: str | None = None,
         seed: int = 0,
-        tile: int = TILE,
+        tile: int | None = None,
     ) -> Any:
         """Label each point, the same way every time.
+
+        The networks see neither withheld points nor, if the model's codes are LAS's, noise. Noise
+        keeps its code if the model has it, and the others get the nearest point's label.
 
         Args:
             points: a cloud, or (n, 3) points if the model needs no field; or a list of either.
                 The rows of a cloud that hold no point get -1.
             category: is for models of parts.
             units: "m", "cm", "mm", "ft" or "us-ft", where no CRS says. The default is metres.
+            up: the axis that points up, such as "y" or "-z". The default is z, and then a scan
+                that plainly has another is refused.
             seed: for the points that MuGNet samples from each superpoint.
-            tile: the most points in one pass. Larger scans are cut into overlapping tiles.
+            tile: about the most points in one pass, besides a margin around them.
 
         Returns:
             (n,) int64 in the codes of the training data, or a list of those; see `labels.names`.
@@ -74,22 +78,63 @@ class ScanModel(ScanNetwork):
         if category is not None:
             raise ValueError("category is for models of parts, and this one labels scans")
         many = is_many(points)
-        found = self._label_clouds(points if many else [points], units, seed, tile)
-        return [codes for codes, _ in found] if many else found[0][0]
+        found = [
+            self.segment(cloud, units=units, up=up, seed=seed, tile=tile)[0]
+            for cloud in (points if many else [points])
+        ]
+        return found if many else found[0]
 
     def segment(
         self,
         points: PointCloud | ArrayLike,
         *,
         units: str | None = None,
+        up: str | None = None,
         seed: int = 0,
-        tile: int = TILE,
+        tile: int | None = None,
         on_progress: Callable[[float], None] | None = None,
     ) -> tuple[NDArray[np.int64], NDArray[np.float16]]:
         """What `predict` gives, then the model's probability for each of those labels."""
-        return self._label_clouds([points], units, seed, tile, on_progress)[0]
+        cloud, valid = without_nan_rows(points)
+        classes, probabilities = self.label_chunks(
+            _chunks(cloud), len(cloud), units, up, seed, tile, None, on_progress
+        )
+        codes = self.labels.codes[classes]
+        return with_nan_rows(codes, valid, -1), with_nan_rows(probabilities, valid, 0)
 
-    @torch.inference_mode()
+    def label_chunks(
+        self,
+        chunks: Iterable[PointCloud],
+        size: int,
+        units: str | None = None,
+        up: str | None = None,
+        seed: int = 0,
+        tile: int | None = None,
+        folder: Path | None = None,
+        on_progress: Callable[[float], None] | None = None,
+    ) -> tuple[NDArray[Any], NDArray[np.float16]]:
+        """Places among `labels.codes` and their probabilities, for a scan that comes in chunks.
+
+        Args:
+            size: the points in all the chunks.
+            folder: for temporary files. Without it, all stays in memory.
+        """
+        if self.settings.only_partitions:
+            raise ValueError("this model only partitions; use it with gridproj superpoints")
+        if tile is None:
+            tile = _TILE_WITH_SUPERPOINTS if self.settings.has_superpoints else _TILE
+        tile, seed = _checks.integer(tile, "tile", 10_000), _checks.seed(seed)
+        classes = np.zeros(size, np.min_scalar_type(len(self.labels.names)))
+        probabilities, done = np.zeros(size, np.float16), 0
+        with self._staged(chunks, size, units, up, folder) as scan:
+            for each in tiles(scan, tile, self.runtime):
+                found = label_tile(each, self.labels, self.settings, self.runtime, seed)
+                classes[found.rows], probabilities[found.rows] = found.classes, found.probabilities
+                done += len(found.rows)
+                if on_progress:
+                    on_progress(done / size)
+        return classes, probabilities
+
     def superpoints(
         self,
         points: PointCloud | ArrayLike,
@@ -97,128 +142,39 @@ class ScanModel(ScanNetwork):
         count: int | None = None,
         size: float | None = None,
         units: str | None = None,
+        up: str | None = None,
     ) -> NDArray[np.int32]:
-        """As `gridproj.superpoints`, but learned. The rows of a cloud that hold no point get -1."""
+        """As `gridproj.superpoints`, but learned. Points that `predict` leaves out get -1."""
         cloud, valid = without_nan_rows(points)
-        count = wanted_count(len(cloud), count, size)
-        [records] = self._records([cloud], units)
-        self._check(records)
-        scan = self._prepare(records)
-        features, embedding = self.embedder({k: self._sent(v) for k, v in scan.arrays.items()})
-        embedding = torch.cat([embedding, _FEATURE_WEIGHT * features], 1)
-        ids = self.owners([scan], embedding, count)[0].take(scan.voxels.of_point)
+        ids = np.full(len(cloud), -1, np.int32)
+        with self._staged(_chunks(cloud), len(cloud), units, up, None) as scan:
+            count = wanted_count(max(scan.inputs, 1), count, size)
+            whole = cut_tile(scan, Box(), 0, context_of(scan, Box(), self.runtime))
+        if len(whole.points):
+            has_own = self.settings.has_superpoints
+            outputs = "features", "embedding" if has_own else "logits"
+            voxels, [features, vectors] = embed(whole, self.settings, self.runtime, *outputs)
+            vectors = vectors if has_own else np.sqrt(softmax(vectors)).T  # of unit length too
+            vectors = np.hstack([vectors, _FEATURE_WEIGHT * features])
+            ids[whole.rows] = self.settings.partition.cut(voxels, vectors, count)[voxels.of_point]
         return np.asarray(with_nan_rows(ids, valid, -1))
 
-    def _label_clouds(
+    @contextmanager
+    def _staged(
         self,
-        clouds: Iterable[Any],
+        chunks: Iterable[PointCloud],
+        size: int,
         units: str | None,
-        seed: int,
-        tile: int,
-        on_progress: Any = None,
-    ) -> list[tuple[Any, Any]]:
-        clean = [without_nan_rows(each) for each in clouds]
-        streams = [([cloud], len(cloud)) for cloud, _ in clean]
-        found = self.label_streams(streams, units, seed, tile, None, on_progress)
-        return [
-            (with_nan_rows(self.labels.codes[classes], valid, -1), with_nan_rows(chances, valid, 0))
-            for (classes, chances), (_, valid) in zip(found, clean, strict=True)
-        ]
-
-    @torch.inference_mode()
-    def label_streams(
-        self,
-        streams: Sequence[tuple[Iterable[PointCloud], int]],
-        units: str | None,
-        seed: int,
-        tile: int,
+        up: str | None,
         folder: Path | None,
-        on_progress: Callable[[float], None] | None,
-    ) -> list[tuple[NDArray[Any], NDArray[np.float16]]]:
-        """Class numbers and their probabilities, for scans given as chunks and their total size."""
-        tile, seed = _checks.integer(tile, "tile", 10_000), _checks.seed(seed)
-        dtype = np.min_scalar_type(len(self.labels.names))
-        results = [(np.zeros(n, dtype), np.zeros(n, np.float16)) for _, n in streams]
-        done, total = 0, sum(n for _, n in streams)
-        # A CPU is quickest on what fits its cache, and a GPU on as much as it can get.
-        batches = self._batches(
-            streams, units, tile, folder, 0 if self.device.type == "cpu" else 4 * tile
-        )
+    ) -> Iterator[StagedScan]:
+        with closing(StagedScan(self.settings, size, folder)) as scan:
+            scan.read(chunks, units, up, self.runtime.threads)
+            check_scan(scan, up)
+            yield scan
 
-        def prepare(batch: list[tuple[int, NDArray[Any]]]) -> Any:
-            scans = [self._prepare(records) for _, records in batch]
-            return batch, scans, {k: self._sent(v) for k, v in joined(scans).items()}
 
-        for batch, scans, arrays in self._ahead(prepare, batches):
-            with self._precision():
-                best = self(scans, arrays, seed).voxels.softmax(1).max(1)
-            found, first = (best.indices.cpu().numpy(), best.values.half().cpu().numpy()), 0
-            for (stream, records), scan in zip(batch, scans, strict=True):
-                own = records["row"] >= 0
-                rows, voxels = records["row"][own], first + scan.voxels.of_point[own]
-                for out, values in zip(results[stream], found, strict=True):
-                    out[rows] = values.take(voxels)
-                done, first = done + len(rows), first + len(scan.voxels)
-            if on_progress:
-                on_progress(done / total)
-        return results
-
-    def _batches(
-        self, streams: Sequence[Any], units: str | None, tile: int, folder: Path | None, least: int
-    ) -> Iterator[list[tuple[int, NDArray[Any]]]]:
-        """Tiles with the number of their stream, at least `least` points at a time."""
-        batch = []
-        for stream, (chunks, _) in enumerate(streams):
-            pieces = tiles(self._records(chunks, units), tile, _MARGIN * self.side, folder)
-            for number, records in enumerate(pieces):
-                if number == 0:
-                    self._check(records)
-                batch.append((stream, records))
-                if sum(len(each) for _, each in batch) >= least:
-                    yield batch
-                    batch = []
-        if batch:
-            yield batch
-
-    def _records(self, chunks: Iterable[PointCloud], units: str | None) -> Iterator[NDArray[Any]]:
-        dtype = [("xyz", "f8", 3), ("row", "i8"), ("fields", "f4", (len(self.inputs.names),))]
-        first, scale, used = 0, np.ones(3), set[str]()
-        for cloud in chunks:
-            scale = scale if first else metres_per_unit(cloud, units)
-            records = np.empty(len(cloud), dtype)
-            records["xyz"], records["fields"] = cloud.points * scale, self.inputs.raw_fields(cloud)
-            records["row"] = np.arange(first, first := first + len(cloud))
-            used |= {name for name in self.inputs.fields or () if cloud.fields[name].any()}
-            yield records
-        if first >= _FEWEST_FOR_SPACING and (blank := set(self.inputs.fields or ()) - used):
-            raise ValueError(f"the model needs the field {min(blank)!r}, which is all zero here")
-
-    def _check(self, records: NDArray[Any]) -> None:
-        low, high = self.spacing
-        if len(records) >= _FEWEST_FOR_SPACING:
-            spacing = point_spacing(records["xyz"], threads=torch.get_num_threads())
-            if not low <= spacing <= high:
-                raise ValueError(
-                    f"its point spacing is {spacing:.3g} m, and the model takes {low:.3g} to "
-                    f"{high:.3g} m; check its units (--units), or train a model on scans like it"
-                )
-
-    def _prepare(self, records: NDArray[Any]) -> Prepared:
-        fields = self.inputs.encode(records["fields"])
-        return Prepared(records["xyz"], fields, self.side, torch.get_num_threads())
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "task": "scans",
-            "inputs": dataclasses.asdict(self.inputs),
-            "partition": dataclasses.asdict(self.partition),
-            "network": self.network,
-            "spacing": self.spacing,
-        }
-
-    @classmethod
-    def from_description(cls, saved: dict[str, Any]) -> ScanModel:
-        labels, partition = Labels.from_json(saved["labels"]), Partition(**saved["partition"])
-        voxel, fields, optional = (saved["inputs"][key] for key in ("voxel", "fields", "optional"))
-        inputs = ScanInputs(voxel, tuple(fields), tuple(optional))
-        return cls(labels, inputs, partition, saved["network"], saved["spacing"])
+def _chunks(cloud: PointCloud) -> Iterable[PointCloud]:
+    if len(cloud) <= _CHUNK:
+        return [cloud]
+    return (cloud[first : first + _CHUNK] for first in range(0, len(cloud), _CHUNK))

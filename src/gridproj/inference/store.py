@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from gridproj import _core_generic
 from gridproj._extras import require_nn
+from gridproj.inference import migrations
 from gridproj.io.output import atomic_output
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
     Weights = dict[str, NDArray[Any]]
 
-VERSION = 1
+VERSION = 2
 FILE_NAME = "model.safetensors"
 RESEARCH_MODELS = ("shapenet-parts", "shapenet-paper", "street-lidar")
 HOW_TO_INSTALL = "in a checkout of gridproj, run: pip install ./models/research"
@@ -85,6 +86,11 @@ def load_file(path: Path) -> tuple[dict[str, Any], Weights]:
         )
     if header.get("crc32") != _checksum(header["gridproj"], weights):
         raise ValueError(f"{path}: it is damaged: its checksum does not match")
+    if version == 1:
+        try:
+            return migrations.description_from_v1(description), migrations.weights_from_v1(weights)
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{path}: its description is incomplete ({error})") from None
     return description, weights
 
 

@@ -1,94 +1,131 @@
-"""Cuts a stream of points into overlapping tiles, holding little more than one in memory."""
+"""Cuts a staged scan into tiles that can each be labelled alone."""
 
 from __future__ import annotations
 
 import math
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gridproj.features.pyramid import context_pyramid, joined
+from gridproj.inference.model import Runtime
+from gridproj.inference.spill import Box
+from gridproj.inference.staged import IS_INPUT, StagedScan
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    Records = NDArray[Any]  # with "xyz", and "row", which is -1 for a point in the margin
+    from gridproj.inference.spill import Records
 
-_SAMPLED = 0.005
-_MARGIN_SHARE = 0.05  # of a piece's points, the most that a half takes from beyond its cut
-_CHUNK = 500_000
-
-
-class _Pile:
-    """Records in memory, or beyond `limit` bytes in a nameless file, with a sample of places."""
-
-    def __init__(self, folder: Path | None, limit: int) -> None:
-        self.file = tempfile.SpooledTemporaryFile(limit, dir=str(folder or ""))  # noqa: SIM115
-        self.size, self.samples = 0, list[Any]()
-
-    def add(self, records: Records) -> None:
-        rng = np.random.default_rng(self.size)
-        self.samples.append(records["xyz"][rng.random(len(records)) < _SAMPLED])
-        self.size, self.dtype = self.size + len(records), records.dtype
-        self.file.write(records.view(np.uint8).data)
-
-    def drain(self, rows: int) -> Iterator[Records]:
-        with self.file:
-            self.file.seek(0)
-            while data := self.file.read(rows * self.dtype.itemsize):
-                yield np.frombuffer(data, self.dtype)
+_CONTEXT_POINTS = 150_000  # in one region, besides its margin
+_SPARSE_MARGIN, _DENSE_MARGIN = 16, 250  # the least and the most, in gaps between points
+_SMALLEST_ISLAND = 4  # points of the context
+_WIDEST_MARGIN = 6  # times the model's
 
 
-def tiles(
-    chunks: Iterable[Records], most: int, margin: float, folder: Path | None = None
-) -> Iterator[Records]:
-    """Tiles of at most `most` records, in which each record has its row exactly once.
+@dataclass(frozen=True)
+class Context:
+    """What the context's network made of an area."""
 
-    Args:
-        margin: how far a tile sees beyond its own points, unless that would take too many.
-        folder: for temporary files. Without it, all stays in memory.
+    places: NDArray[np.float64]
+    features: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Some of a scan's points, with those in a margin around them. Places are from the origin."""
+
+    points: NDArray[np.float64]
+    """(n, 3): those that the networks see."""
+    fields: NDArray[np.float32]
+    rows: NDArray[np.int64]
+    """(n,), in the scan."""
+    is_own: NDArray[np.bool_]
+    left_out: Records
+    """Its own withheld points and noise."""
+    context: Context | None
+
+
+def tiles(scan: StagedScan, most: int, runtime: Runtime) -> Iterator[Tile]:
+    """Each point is the own of exactly one tile, and a tile has about `most` or fewer."""
+    sample, usual = scan.points.sample, scan.settings.inputs.metres(scan.settings.inputs.margin)
+    for region, _ in split(Box(), scan.context.sample, _CONTEXT_POINTS / scan.context.step):
+        context = context_of(scan, region, runtime)
+        for box, own in split(region, sample[region.holds(sample)], most / scan.points.step):
+            yield cut_tile(scan, box, _margin(own, scan.points.step, usual), context)
+
+
+def split(box: Box, sample: NDArray[Any], most: float) -> Iterator[tuple[Box, NDArray[Any]]]:
+    """Boxes that fill a box, each with at most `most` of the sample unless those coincide."""
+    parts = math.ceil(len(sample) / most)
+    axis = int(np.ptp(sample[:, :2], axis=0).argmax()) if parts > 1 else 0
+    along = np.sort(sample[:, axis])
+    if parts <= 1 or along[0] == along[-1]:
+        yield box, sample
+        return
+    cut = along[max(len(along) * (parts // 2) // parts, along.searchsorted(along[0], "right"))]
+    low, high = ("east", "west") if axis == 0 else ("north", "south")
+    is_low = sample[:, axis] < cut
+    yield from split(box._replace(**{low: cut}), sample[is_low], most)
+    yield from split(box._replace(**{high: cut}), sample[~is_low], most)
+
+
+def _margin(sample: NDArray[Any], step: int, usual: float) -> float:
+    """Neighbours are farther apart in a sparse tile, and a very dense one has no room for many."""
+    if len(sample) < 2:
+        return _WIDEST_MARGIN * usual
+    gap = math.sqrt(np.ptp(sample[:, :2], axis=0).prod() / (len(sample) * step)) or usual
+    return min(max(usual, _SPARSE_MARGIN * gap), _DENSE_MARGIN * gap, _WIDEST_MARGIN * usual)
+
+
+def context_of(scan: StagedScan, region: Box, runtime: Runtime) -> Context | None:
+    inputs = scan.settings.inputs
+    records = scan.context.within(region.grown(inputs.metres(inputs.reach)))
+    if not len(records):
+        return None
+    points, fields = records["xyz"] - scan.origin, scan.scales.encode(records["fields"])
+    pyramids = [
+        context_pyramid(points[rows], fields[rows], inputs, runtime.threads)[0]
+        for rows in _islands(points, inputs.metres(inputs.reach))
+    ]
+    [features] = runtime.run("see_context", joined(pyramids), "features")
+    return Context(np.concatenate([each.voxels.centres for each in pyramids]), features)
+
+
+def _islands(points: NDArray[Any], gap: float) -> list[NDArray[np.int64]]:
+    """The rows of each part that lies farther than `gap` from the rest, along x or y.
+
+    Seen together, a small island would pass for a clump of noise. A few lone points should.
     """
-    with ExitStack() as files:
-
-        def new_pile() -> _Pile:
-            pile = _Pile(folder, 100_000_000 if folder else 0)
-            files.enter_context(pile.file)
-            return pile
-
-        piles = [new_pile()]
-        for records in chunks:
-            piles[0].add(records)
-        while piles:
-            pile = piles.pop()
-            if pile.size <= most:
-                yield from (tile for tile in pile.drain(most) if tile["row"].max() >= 0)
-                continue
-            cut = _cut(np.concatenate(pile.samples), math.ceil(pile.size / most * 1.15), margin)
-            piles += new_pile(), new_pile()
-            for records in pile.drain(_CHUNK):
-                for half, (taken, own) in zip(piles[-2:], cut(records["xyz"]), strict=True):
-                    part = records.compress(taken)
-                    part["row"][~own[taken]] = -1
-                    half.add(part)
+    pending, found = [np.arange(len(points))], []
+    while pending:
+        rows = pending.pop()
+        for along in points[rows, :2].T:
+            ordered = np.sort(along)
+            if len(starts := ordered[1:][np.diff(ordered) > gap]):
+                pending += np.split(rows[along.argsort()], ordered.searchsorted(starts))
+                break
+        else:
+            found.append(rows)
+    largest, *others = sorted(found, key=len, reverse=True)
+    strays = [rows for rows in others if len(rows) < _SMALLEST_ISLAND]
+    return [np.concatenate([largest, *strays]), *others[: len(others) - len(strays)]]
 
 
-def _cut(sample: NDArray[Any], parts: int, margin: float) -> Callable[[NDArray[Any]], Any]:
-    """A function of places that gives, for each half, which it takes and which are its own."""
-    share = parts // 2 / parts
-    shares = [0.1, share - _MARGIN_SHARE, share, share + _MARGIN_SHARE, 0.9]
-    first, low, middle, high, last = np.quantile(
-        sample if len(sample) else np.zeros((1, 3)), shares, axis=0
-    )
-    low, high = np.maximum(low, middle - margin), np.minimum(high, middle + margin)
-    across = int((last - first)[:2].argmax())
-    for axis in across, 1 - across, 2:
-        seen = sample[:, axis]
-        if max((seen < high[axis]).sum(), (seen >= low[axis]).sum()) < 0.9 * len(seen):
-            return lambda xyz, a=axis: (  # type: ignore[misc]
-                (xyz[:, a] < high[a], xyz[:, a] < middle[a]),
-                (xyz[:, a] >= low[a], xyz[:, a] >= middle[a]),
-            )
-    # Most points are in one place, so any two halves will do.
-    return lambda xyz: [(np.arange(len(xyz)) % 2 == i,) * 2 for i in (0, 1)]
+def cut_tile(scan: StagedScan, box: Box, margin: float, context: Context | None) -> Tile:
+    records, inputs = scan.points.within(box.grown(margin)), scan.settings.inputs
+    if inputs.grid == "centred":  # its voxels are pooled in the order of their points
+        records = records.take(records["row"].argsort())
+    is_own, is_input = box.holds(records["xyz"]), records["flag"] == IS_INPUT
+    left_out = records.compress(is_own & ~is_input)
+    left_out["xyz"] -= scan.origin
+    if not is_input.all():
+        records, is_own = records.compress(is_input), is_own[is_input]
+    if context is not None:
+        near = box.grown(margin + 3 * inputs.metres(inputs.context[0].side))
+        if not (is_near := near.holds(context.places + scan.origin)).all() and is_near.any():
+            context = Context(context.places[is_near], context.features[is_near])
+    points, fields = records["xyz"] - scan.origin, scan.scales.encode(records["fields"])
+    return Tile(points, fields, records["row"], is_own, left_out, context)

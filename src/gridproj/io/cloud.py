@@ -64,6 +64,11 @@ class PointCloud:
         valid: NDArray[np.bool_] = x & y & z
         return valid
 
+    def without_nan_rows(self) -> tuple[PointCloud, NDArray[np.bool_] | None]:
+        """The rows that hold a point, and which those are, or None if all do."""
+        valid = self.valid
+        return (self, None) if valid.all() else (self[valid], valid)
+
     def field(self, name: str) -> NDArray[Any]:
         """A field by name, or a ValueError that lists the ones there are."""
         if name not in self.fields:

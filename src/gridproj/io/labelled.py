@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj.io.columns import AXES
+from gridproj.las_codes import is_left_out
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from gridproj.io import PointCloud
-
-_NOISE = (7, 18)  # low and high, in LAS
 
 
 def is_classified(cloud: PointCloud) -> bool:
@@ -39,8 +38,8 @@ def holds(field: str, codes: NDArray[Any], las_format: Any) -> bool:
     return bool(dimension.min <= codes.min() and codes.max() <= dimension.max)
 
 
-def keeping_noise(cloud: PointCloud, codes: NDArray[Any]) -> NDArray[Any]:
-    """The new classification, in which noise and withheld points have their old codes."""
+def keeping_left_out(cloud: PointCloud, codes: NDArray[Any], las_codes: bool) -> NDArray[Any]:
+    """The new classification, in which points that the model left out have their old codes."""
     if (old := cloud.fields.get("classification")) is None:
         return codes
-    return np.where(np.isin(old, _NOISE) | (cloud.fields.get("withheld", 0) != 0), old, codes)
+    return np.where(is_left_out(cloud.fields, len(cloud), las_codes), old, codes)

@@ -23,12 +23,7 @@ def metres_per_unit(cloud: PointCloud, units: str | None) -> NDArray[np.float64]
     """(3,), for x, y and z: from the CRS, else from `units`, else 1. Degrees are refused."""
     if units is not None and units not in METRES:
         raise ValueError(f"units must be one of {', '.join(METRES)}, not {units!r}")
-    keys = {
-        key.id: METRES[_EPSG_UNITS[key.value_offset]]
-        for record in getattr(cloud.header, "vlrs", ())
-        for key in getattr(record, "geo_keys", ())
-        if key.value_offset in _EPSG_UNITS
-    }
+    keys = _units_in_keys(cloud)
     try:
         crs = cloud.crs
     except RuntimeError:  # pyproj's CRSError
@@ -45,6 +40,20 @@ def metres_per_unit(cloud: PointCloud, units: str | None) -> NDArray[np.float64]
         raise ValueError(f"its x and y look like degrees; {_REPROJECT}")
     across = keys.get(_HORIZONTAL_KEY, axes[0] if axes else METRES[units or "m"])
     return np.array([across, across, axes[2] if axes[2:] else keys.get(_VERTICAL_KEY, across)])
+
+
+def has_unit(cloud: PointCloud) -> bool:
+    """For a cloud that `metres_per_unit` takes with no `units`: whether it states its own."""
+    return _HORIZONTAL_KEY in _units_in_keys(cloud) or bool(cloud.crs and cloud.crs.is_projected)
+
+
+def _units_in_keys(cloud: PointCloud) -> dict[int, float]:
+    return {
+        key.id: METRES[_EPSG_UNITS[key.value_offset]]
+        for record in getattr(cloud.header, "vlrs", ())
+        for key in getattr(record, "geo_keys", ())
+        if key.value_offset in _EPSG_UNITS
+    }
 
 
 def _look_like_degrees(points: NDArray[np.float64]) -> bool:

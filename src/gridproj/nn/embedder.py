@@ -1,17 +1,14 @@
-"""The point embedder, whose outputs differ most across the borders between objects."""
+"""The point embedder: a U-Net over a pyramid of voxels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from gridproj.nn.layers import by_rows, group_max, rows_of
 
-_CELL_INPUTS = 11
 
-
-class _Neighbourhood(nn.Module):
+class Neighbourhood(nn.Module):
     """A PointNet over each point's neighbours, whose shared layer is linear before the maximum.
 
     max_j W (x_j - x_i) is max_j W x_j - W x_i, so that layer runs once for each point, not for
@@ -24,18 +21,17 @@ class _Neighbourhood(nn.Module):
         self.features, self.places = nn.Linear(width, width, False), nn.Linear(3, width, False)
         self.own, self.around = nn.Linear(width, 2 * width), nn.Linear(width, 2 * width, False)
         self.out = nn.Linear(2 * width, width)
+        with torch.no_grad():  # neighbours are one side apart in a dense scan, and many in a sparse
+            self.places.weight[:, :2] *= torch.logspace(-1.5, 0, width)[:, None]
 
     def forward(self, x: Tensor, places: Tensor, neighbours: Tensor) -> Tensor:
         def share(x: Tensor, places: Tensor) -> Tensor:
-            with torch.autocast(
-                x.device.type, enabled=False
-            ):  # places are far larger than their gaps
-                return torch.addmm(
-                    self.features(x.float()), places, self.places.weight.T, alpha=0.5
-                )
+            features = self.features(x).float()
+            with torch.autocast(x.device.type, enabled=False):  # places dwarf their gaps
+                return torch.addmm(features, places, self.places.weight.T, alpha=0.5)
 
         def update(x: Tensor, normal: Tensor, own: Tensor, neighbours: Tensor) -> Tensor:
-            around = group_max(shared, neighbours).sub_(own)
+            around = group_max(shared, neighbours) - own
             hidden = torch.addmm(self.own(normal), around, self.around.weight.T).relu_()
             changed: Tensor = x + self.out(hidden)
             return changed
@@ -45,33 +41,67 @@ class _Neighbourhood(nn.Module):
         return by_rows(update, x, normal, shared, neighbours)
 
 
+class _Level(nn.Module):
+    def __init__(self, inputs: int, width: int, blocks: Sequence[int], finer: int | None) -> None:
+        super().__init__()
+        if finer is None:
+            layers = nn.Linear(inputs, 2 * width), nn.ReLU(True), nn.Linear(2 * width, width)
+            self.stem: nn.Module = nn.Sequential(*layers)
+        else:
+            self.stem = nn.Linear(finer + inputs, width)
+        self.before, self.after = (
+            nn.ModuleList(Neighbourhood(width) for _ in range(count)) for count in blocks
+        )
+        if finer is not None:
+            self.up = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, finer))
+
+
 class PointEmbedder(nn.Module):
-    """Describes each voxel from its neighbours, and from those of the larger cell that holds it.
+    """Describes each voxel from its neighbours, and from those of the larger voxels that hold it.
 
     Args:
-        inputs: the columns of `voxel_inputs`.
-        width: of the features; a multiple of 4.
+        inputs: the columns of each level's inputs, finest first.
+        widths: of each level's features; multiples of 4.
+        blocks: each level's neighbourhood layers, before and after it hears from the coarser ones.
+        outputs: the width of the head.
+        context: the width of features from elsewhere, which the coarsest level takes.
     """
 
-    def __init__(self, inputs: int, width: int = 32) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[int],
+        widths: Sequence[int],
+        blocks: Sequence[Sequence[int]],
+        outputs: int = 4,
+        context: int = 0,
+    ) -> None:
         super().__init__()
-        self.stem = nn.Sequential(
-            nn.Linear(inputs, 2 * width), nn.ReLU(True), nn.Linear(2 * width, width)
+        inputs = [*inputs[:-1], inputs[-1] + context]
+        self.levels = nn.ModuleList(
+            _Level(*each) for each in zip(inputs, widths, blocks, [None, *widths[:-1]], strict=True)
         )
-        self.before, self.after = _Neighbourhood(width), _Neighbourhood(width)
-        self.down = nn.Linear(width + _CELL_INPUTS, 2 * width)
-        self.cells = nn.ModuleList(_Neighbourhood(2 * width) for _ in range(3))
-        self.up = nn.Sequential(nn.LayerNorm(2 * width), nn.Linear(2 * width, width))
-        self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, 4)
+        self.norm, self.head = nn.LayerNorm(widths[0]), nn.Linear(widths[0], outputs)
 
-    def forward(self, scan: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-        """From the arrays of a `Prepared` scan: (m, width) features and (m, 4) unit vectors."""
-        voxels = scan["voxel_places"], scan["voxel_neighbours"]
-        x = self.before(by_rows(self.stem, scan["voxel_inputs"]), *voxels)
-        cells = self.down(
-            torch.cat([group_max(x.float(), scan["members"]), scan["cell_inputs"]], 1)
-        )
-        for layer in self.cells:
-            cells = layer(cells, scan["cell_places"], scan["cell_neighbours"])
-        x = self.norm(self.after(x + rows_of(self.up(cells), scan["cell"]), *voxels))
-        return x, F.normalize(self.head(x).float(), dim=1)
+    def forward(
+        self, pyramid: Mapping[str, Tensor], context: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """From the arrays of a `features.pyramid.Pyramid` to (m, width) and (m, outputs)."""
+        levels: list[_Level] = list(self.levels)  # type: ignore[arg-type]
+        skips: list[Tensor] = []
+        for i, level in enumerate(levels):
+            parts = [pyramid[f"inputs{i}"]]
+            if skips:
+                parts.insert(0, group_max(skips[-1].float(), pyramid[f"members{i}"]))
+            if context is not None and level is levels[-1]:
+                parts.append(context)
+            x = by_rows(level.stem, torch.cat(parts, 1) if len(parts) > 1 else parts[0])
+            for block in level.before:
+                x = block(x, pyramid[f"places{i}"], pyramid[f"neighbours{i}"])
+            skips.append(x)
+        for i, level in reversed(list(enumerate(levels))):
+            if level is not levels[-1]:
+                x = skips[i] + rows_of(levels[i + 1].up(x), pyramid[f"parents{i + 1}"])
+            for block in level.after:
+                x = block(x, pyramid[f"places{i}"], pyramid[f"neighbours{i}"])
+        x = self.norm(x)
+        return x, self.head(x).float()

@@ -1,6 +1,7 @@
 """What the networks share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,12 +10,27 @@ from torch.nn import functional as F
 from gridproj._core import core
 
 
+class _GroupMax(torch.autograd.Function):
+    """The core's kernels, for float32 on a CPU."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, groups: Tensor) -> Tensor:
+        arrays, threads = (rows.detach().numpy(), groups.numpy()), torch.get_num_threads()
+        maxima, ctx.winners = core.group_max(*arrays, ctx.needs_input_grad[0], threads)
+        ctx.rows = len(rows)
+        return torch.from_numpy(maxima)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        spread = core.group_max_backward(gradient.detach().numpy(), ctx.winners, ctx.rows)
+        return torch.from_numpy(spread), None
+
+
 def group_max(rows: Tensor, groups: Tensor) -> Tensor:
     """(G, C): the maxima of (R, C) rows over each of (G, S) groups of row numbers."""
     if rows.is_cpu and rows.dtype == torch.float32 and rows.shape[1] % 4 == 0:
-        arrays = rows.detach().numpy(), groups.numpy()
-        maxima, best = core.group_max(*arrays, rows.requires_grad, torch.get_num_threads())
-        return rows.gather(0, torch.from_numpy(best)) if len(best) else torch.from_numpy(maxima)
+        maxima: Tensor = _GroupMax.apply(rows, groups)  # type: ignore[no-untyped-call]
+        return maxima
     members = rows.detach().index_select(0, groups.flatten()).view(*groups.shape, -1)
     if not rows.requires_grad:
         return members.amax(1)

@@ -5,9 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch_geometric.nn import MessagePassing
 
-from gridproj.nn.layers import by_rows
+from gridproj.nn.layers import by_rows, rows_of
 
 _LEVELS = 4  # the last of the backbone's blocks, that feed the fusion
 _EDGE_WIDTH = 16
@@ -34,27 +33,27 @@ class ClusterEmbedding(nn.Module):
         return torch.cat([channel(each).amax(1) for channel, each in pairs], 1)
 
 
-class GraphBlock(MessagePassing):  # type: ignore[misc]
+class GraphBlock(nn.Module):
     """Activation(BatchNorm(GraphConv)), in which an edge's features gate what it carries.
 
     A maximum, unlike a sum, does not depend on the order in which a GPU takes the edges.
     """
 
     def __init__(self, width: int) -> None:
-        super().__init__(aggr="max")
+        super().__init__()
         self.send, self.gate = nn.Linear(width, width // 2), nn.Linear(_EDGE_WIDTH, width // 2)
         self.mix, self.norm = nn.Linear(width + width // 2, width, False), nn.BatchNorm1d(width)
 
     def forward(self, x: Tensor, edge_index: Tensor, edges: Tensor) -> Tensor:
-        around = self.propagate(edge_index, x=self.send(x), gate=self.gate(edges))
+        messages = rows_of(self.send(x), edge_index[0]) * self.gate(edges)
+        around = messages.new_zeros(x.shape[0], messages.shape[1]).scatter_reduce(
+            0, edge_index[1, :, None].expand_as(messages), messages, "amax", include_self=False
+        )
         x, norm = self.mix(torch.cat([x, around], 1)), self.norm
         learn = self.training and len(x) > 1  # one row has no variance
         return F.batch_norm(
             x, norm.running_mean, norm.running_var, norm.weight, norm.bias, learn
         ).relu()
-
-    def message(self, x_j: Tensor, gate: Tensor) -> Tensor:
-        return x_j * gate
 
 
 class Blend(nn.Module):

@@ -9,8 +9,6 @@ from gridproj.nn.layers import group_max
 class Recogniser(nn.Module):
     """A small PointNet that scores every pair of a category and a pose."""
 
-    POINTS = 256  # are enough, if they are a random sample
-
     def __init__(self, categories: int, poses: int) -> None:
         super().__init__()
         self.pairs = (categories, poses)

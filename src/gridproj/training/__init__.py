@@ -11,7 +11,7 @@ from gridproj._extras import require_nn
 
 if TYPE_CHECKING:
     from gridproj.inference.model import Model
-    from gridproj.training.loop import Reporter
+    from gridproj.training.loop import Reporter, Task
 
 
 def train(
@@ -41,31 +41,31 @@ def train(
 
     base = None if start_from is None else load_model(start_from, "cpu")
     checked = load_recipe(recipe, settings, base.describe() if base else None)
-    from gridproj.training.loop import Task, fit
+    from gridproj.training.loop import fit
     from gridproj.training.parts import PartTask
     from gridproj.training.run import Run
     from gridproj.training.scans import ScanTask
 
-    run = Run(Path(output), checked.model_dump(mode="json"), overwrite)
+    run = Run(Path(output), overwrite)
+    if run.earlier_recipe:
+        checked = load_recipe(recipe, settings, earlier=run.earlier_recipe)
+    run.follow(checked.model_dump(mode="json"))
     root = Path(data)
     task: Task = (
         ScanTask(checked, root) if isinstance(checked, ScanRecipe) else PartTask(checked, root)
     )
     if base:
-        _take_weights(task.model, base)
+        _take_weights(task, base)
     fit(task, checked.training, run, report)
     return load_model(run.model)
 
 
-def _take_weights(model: Model, base: Model) -> None:
+def _take_weights(task: Task, base: Model) -> None:
     """The layers that name classes stay new, unless the classes are the same."""
-    same = list(model.labels.names) == list(base.labels.names)
-    own = model.state_dict()
-    taken = {
-        name: weight
-        for name, weight in base.state_dict().items()
-        if name in own
-        and own[name].shape == weight.shape
-        and (same or name.startswith("embedder") or "head" not in name.split("."))
-    }
-    model.load_state_dict(taken, strict=False)
+    own = task.network.state_dict(keep_vars=True)
+    new = set()
+    if task.model.classes != base.classes:
+        new = {id(weight) for layer in task.network.class_layers() for weight in layer.parameters()}
+    for name, weight in base.runtime.weights().items():
+        if name in own and own[name].shape == weight.shape and id(own[name]) not in new:
+            own[name].data.copy_(own[name].new_tensor(weight))

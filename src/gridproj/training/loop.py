@@ -19,6 +19,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from gridproj import _checks, ranks
 from gridproj.inference.model import Model
+from gridproj.nn.part_network import PartNetwork
+from gridproj.nn.scan_network import ScanNetwork
 from gridproj.training import machine
 from gridproj.training.muon import Muon
 from gridproj.training.recipe import Training
@@ -37,8 +39,12 @@ class Task(Protocol):
     def model(self) -> Model: ...
 
     @property
+    def network(self) -> PartNetwork | ScanNetwork:
+        """The one that the model runs."""
+
+    @property
     def trained(self) -> nn.Module:
-        """The model, with any layers that only its training uses."""
+        """The network, with any layers that only its training uses."""
 
     @property
     def fingerprint(self) -> str:
@@ -213,10 +219,10 @@ def fit(task: Task, settings: Training, run: Run, report: Reporter | None) -> No
 
 def _run_trainer(loop: _Loop, run: Run) -> None:
     machine.keep_freed_memory()
+    machine.keep_compiled_kernels()
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")  # advice on loops unlike this one
-        warnings.filterwarnings("ignore", module="torch_geometric")  # and on compiled add-ons
         on_gpu, is_shared = torch.cuda.is_available(), ranks.count() > 1
         trainer = lightning.Trainer(
             accelerator="cuda" if on_gpu else "cpu",

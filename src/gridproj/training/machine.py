@@ -1,10 +1,14 @@
 """What training makes of the machine that it runs on."""
 
 import ctypes
+import os
 import platform
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -22,6 +26,17 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_TRIM_THRESHOLD, 1 << 30)
         mallopt(_M_MMAP_THRESHOLD, 1 << 28)
+
+
+def keep_compiled_kernels() -> None:
+    """oneDNN compiles a kernel for each size of matrix, and by default forgets most of them."""
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")
+
+
+def padded(table: NDArray[Any]) -> NDArray[Any]:
+    """With rows of zeros up to one of a few sizes, so that those kernels are used again."""
+    step = 1 << max(len(table).bit_length() - 4, 5)
+    return np.concatenate([table, np.zeros((-len(table) % step, *table.shape[1:]), table.dtype)])
 
 
 def memory_in_use() -> dict[str, float]:

@@ -13,11 +13,13 @@ from torch.nn import functional as F
 from gridproj import ranks
 from gridproj.datasets import ProjectedShapes, ShapeSet, collate, load_shapes
 from gridproj.datasets.shapes import EmptySplitError
-from gridproj.inference.evaluate import evaluate
+from gridproj.evaluation.parts import evaluate
+from gridproj.features.shapes import RECOGNISED, PartSettings
 from gridproj.inference.parts import PartModel
-from gridproj.labels import IGNORED
-from gridproj.nn import Recogniser
+from gridproj.inference.torch_runtime import TorchRuntime
+from gridproj.nn.part_network import PartNetwork
 from gridproj.training.loop import Batch
+from gridproj.training.losses import part_loss
 from gridproj.training.recipe import PartRecipe
 
 _RECOGNISER_WEIGHT = 0.3
@@ -42,13 +44,11 @@ class PartTask:
         )
         self.fingerprint = json.dumps([len(shapes.shapes), shapes.labels.to_json()])
         torch.manual_seed(recipe.training.seed)
-        self.model = self.trained = PartModel(
-            recipe.network.model_dump(),
-            shapes.labels,
-            recipe.projection,
-            recipe.data.up,
-            recipe.data.aligned,
+        settings = PartSettings(
+            recipe.network.model_dump(), recipe.projection, recipe.data.up, recipe.data.aligned
         )
+        self.network = self.trained = PartNetwork(settings, shapes.labels)
+        self.model = PartModel(shapes.labels, settings, TorchRuntime(self.network))
         categories = np.array([shape.category for shape in shapes.shapes])
         visits = np.bincount(categories)[categories] ** -recipe.sampling.balance
         self._visits = np.cumsum(visits / visits.mean())
@@ -65,10 +65,12 @@ class PartTask:
         places = ranks.share(range(step * size, (step + 1) * size))
         rngs = {at: np.random.default_rng([self.recipe.training.seed, 0, at]) for at in places}
         batch = collate([self.samples.sparse(self._shape_at(at), count, rngs[at]) for at in places])
-        batch["pose"] = torch.tensor([rng.integers(len(self.model.poses)) for rng in rngs.values()])
+        batch["pose"] = torch.tensor(
+            [rng.integers(len(self.model.settings.poses)) for rng in rngs.values()]
+        )
         batch["posed"] = (
-            batch["points"][:, : Recogniser.POINTS]
-            @ torch.from_numpy(self.model.poses)[batch["pose"]]
+            batch["points"][:, :RECOGNISED]
+            @ torch.from_numpy(self.model.settings.poses)[batch["pose"]]
         )
         return batch
 
@@ -82,37 +84,14 @@ class PartTask:
         return int(self._epoch[1][within])
 
     def loss(self, batch: Batch) -> Tensor:
-        model, category = self.model, batch["category"]
-        logits = model(batch["points"], batch["idx"], category)
-        total = part_loss(logits, batch["labels"], model.parts[category], self.recipe.loss.iou)
-        if model.recogniser:
-            pairs = model.recogniser(batch["posed"]).flatten(1)
-            total = total + _RECOGNISER_WEIGHT * F.cross_entropy(
-                pairs, category * len(model.poses) + batch["pose"]
-            )
+        network, category = self.network, batch["category"]
+        logits = network.classify(batch)["logits"]
+        total = part_loss(logits, batch["labels"], network.parts[category], self.recipe.loss.iou)
+        if network.recogniser is not None:
+            pairs = network.recogniser(batch["posed"])
+            truth = category * pairs.shape[2] + batch["pose"]
+            total = total + _RECOGNISER_WEIGHT * F.cross_entropy(pairs.flatten(1), truth)
         return total
 
     def validate(self) -> dict[str, Any] | None:
         return None if self.val is None else evaluate(self.model, self.val, shared=True)
-
-
-def part_loss(logits: Tensor, labels: Tensor, parts: Tensor, iou_weight: float) -> Tensor:
-    """Cross-entropy, plus one less a soft form of each shape's mIoU. Ignored points add nothing.
-
-    Args:
-        logits: (B, N, P), among each shape's parts.
-        labels: (B, N) classes, or IGNORED.
-        parts: (B, P) classes, or -1.
-    """
-    log_chances = logits.mT.log_softmax(1)
-    truth = (labels[:, None] == parts[..., None]).float()
-    loss = -(log_chances * truth).sum() / truth.sum().clamp(min=1)
-    if iou_weight:
-        chances = log_chances.clamp(min=-30).exp() * (labels != IGNORED)[:, None]
-        both = (chances * truth).sum(2)
-        slack = (
-            labels.shape[1] / 1000
-        )  # a part that the shape lacks scores 1 if it is not predicted
-        ious = (both + slack) / ((chances + truth).sum(2) - both + slack)
-        loss = loss + iou_weight * (1 - (ious * (parts >= 0)).sum(1) / (parts >= 0).sum(1)).mean()
-    return loss

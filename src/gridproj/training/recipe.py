@@ -11,9 +11,10 @@ import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from gridproj.datasets import Augmentation, Projection, ScanData
-from gridproj.datasets.crops import Cropping
-from gridproj.datasets.scan_inputs import ScanInputs
-from gridproj.inference.scan_network import Partition
+from gridproj.features.scan_inputs import ScanInputs
+from gridproj.features.scan_settings import Classifier, Rules
+from gridproj.features.superpoints import Partition
+from gridproj.training.crops import Cropping
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -21,6 +22,7 @@ else:
     import tomli as tomllib
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
+_SCAN_NETWORKS = ("mugnet", "pyramid")
 _ARCHITECTURE = ("network", "projection", "inputs", "partition")
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -46,15 +48,6 @@ class MultiScale(Section):
     kind: Literal["multiscale"]
     kernels: tuple[Literal[1, 3], ...] = (1, 3)
     skips: bool = True
-
-
-class Graph(Section):
-    kind: Literal["mugnet"]
-    samples: Annotated[int, Field(gt=0, le=1024, multiple_of=4)] = 16
-    width: Annotated[int, Field(gt=0, multiple_of=2)] = 64
-    depth: PositiveInt = 4
-    fusions: NonNegativeInt = 1
-    point_head: bool = True
 
 
 class ScanLoss(Section):
@@ -108,7 +101,8 @@ class ScanRecipe(Section):
     inputs: ScanInputs = ScanInputs()
     crops: Cropping = Cropping()
     partition: Partition = Partition()
-    network: Graph
+    network: Classifier
+    rules: Rules = Rules()
     loss: ScanLoss = ScanLoss()
     training: Training
 
@@ -120,11 +114,14 @@ def load_recipe(
     name_or_path: str | os.PathLike[str],
     settings: Sequence[str] = (),
     base: dict[str, Any] | None = None,
+    earlier: dict[str, Any] | None = None,
 ) -> Recipe:
     """Read and check a recipe, with `settings` such as "training.minutes=10" laid over it.
 
     Args:
         base: the description of a model to start from, whose architecture replaces the recipe's.
+        earlier: the whole recipe of a run that an earlier release began. It takes the place of
+            today's defaults and of a built-in recipe, since those may have changed.
     """
     path = BUILT_IN.get(str(name_or_path), Path(name_or_path))
     if not path.is_file():
@@ -134,11 +131,14 @@ def load_recipe(
         )
     try:
         tables = tomllib.loads(path.read_text("utf-8-sig"))
+        if earlier:
+            stated = {} if str(name_or_path) in BUILT_IN else tables
+            tables = stated | {name: own | stated.get(name, {}) for name, own in earlier.items()}
         if base:
             _take_architecture(tables, base)
         for setting in settings:
             _lay_over(tables, setting)
-        if _kind(tables) == "mugnet":
+        if _is_for_scans(tables):
             return ScanRecipe.model_validate(tables)
         recipe = PartRecipe.model_validate(tables)
         recipe.projection.embed(np.zeros((max(recipe.projection.points, 0), 3)))
@@ -150,17 +150,21 @@ def load_recipe(
 
 
 def _take_architecture(tables: dict[str, Any], base: dict[str, Any]) -> None:
-    if (base["task"] == "scans") != (_kind(tables) == "mugnet"):
+    if (base["task"] == "scans") != _is_for_scans(tables):
         raise ValueError(f"it is not for {base['task']}, as the model to start from is")
     share = dict(tables.get("partition", {})).get("share", Partition.share)
+    spacing = dict(tables.get("inputs", {})).get("spacing")
     tables |= {name: dict(base[name]) for name in _ARCHITECTURE if name in base}
-    if "partition" in base:  # how long it learns alone is for the recipe to say
+    if "partition" in base:  # these are not architecture, so they are for the recipe to say
         tables["partition"]["share"] = share
+        tables["inputs"]["spacing"] = spacing
+        if share == 1:
+            tables["network"]["kind"] = "mugnet"
 
 
-def _kind(tables: dict[str, Any]) -> Any:
+def _is_for_scans(tables: dict[str, Any]) -> bool:
     network = tables.get("network")
-    return network.setdefault("kind", "patch") if isinstance(network, dict) else None
+    return isinstance(network, dict) and network.setdefault("kind", "patch") in _SCAN_NETWORKS
 
 
 def _lay_over(tables: dict[str, Any], setting: str) -> None:

@@ -2,26 +2,28 @@
 
 import csv
 import io
-import pickle
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
+from gridproj.inference import migrations
 from gridproj.inference.store import FILE_NAME
 from gridproj.io.output import atomic_output, check_output, save_figure
 
-VERSION = 1
+VERSION = 2
 COLUMNS = ("minutes", "samples", "loss", "val_score", "memory_mb")
-_FREE_TO_CHANGE = ("minutes", "epochs", "threads", "workers", "validations")
+_DAMAGE = RuntimeError, OSError, EOFError, LookupError, TypeError, AttributeError, UnpicklingError
+_FREE_TO_CHANGE = ("minutes", "epochs", "threads", "workers", "validations", "sure")
 
 
 class Run(TorchCheckpointIO):
     """Refuses at once a folder whose contents training would spoil."""
 
-    def __init__(self, folder: Path, recipe: dict[str, Any], overwrite: bool) -> None:
-        self.folder, self.recipe = folder, recipe
+    def __init__(self, folder: Path, overwrite: bool) -> None:
+        self.folder, self.recipe = folder, dict[str, Any]()
         self.checkpoint, self.model = folder / "checkpoint.ckpt", folder / FILE_NAME
         self.log, self.curves = folder / "log.csv", folder / "curves.png"
         self.saved: dict[str, Any] | None = None
@@ -34,18 +36,28 @@ class Run(TorchCheckpointIO):
     def _read_checkpoint(self) -> dict[str, Any]:
         try:
             saved: dict[str, Any] = torch.load(self.checkpoint, "cpu", weights_only=True)
-            version, recipe = saved["format_version"], saved["recipe"]
-        except (RuntimeError, OSError, EOFError, LookupError, TypeError, pickle.UnpicklingError):
+            version, _ = saved["format_version"], saved["recipe"].items()
+            saved = migrations.checkpoint_from_v1(saved) if version == 1 else saved
+        except _DAMAGE:
             raise self.refusal("it is damaged or not a gridproj checkpoint") from None
         if version > VERSION:
             raise ValueError(
                 f"{self.checkpoint}: its format version is {version}; upgrade gridproj"
             )
-        for section, table in recipe.items():
-            for key, value in table.items():
-                if key not in _FREE_TO_CHANGE and self.recipe[section].get(key) != value:
-                    raise self.refusal(f"it was trained with {section}.{key} = {value!r}")
         return saved
+
+    @property
+    def earlier_recipe(self) -> dict[str, Any] | None:
+        """That of a run which an earlier release began, with other defaults than today's."""
+        return self.saved["recipe"] if self.saved and self.saved.get("is_migrated") else None
+
+    def follow(self, recipe: dict[str, Any]) -> None:
+        """Take a recipe, unless the run so far has had another."""
+        for section, table in self.saved["recipe"].items() if self.saved else ():
+            for key, value in table.items():
+                if key not in _FREE_TO_CHANGE and recipe.get(section, {}).get(key) != value:
+                    raise self.refusal(f"it was trained with {section}.{key} = {value!r}")
+        self.recipe = recipe
 
     def refusal(self, cause: str) -> ValueError:
         return ValueError(
@@ -58,7 +70,8 @@ class Run(TorchCheckpointIO):
 
     def save_checkpoint(self, checkpoint: dict[str, Any], *args: Any, **kwargs: Any) -> None:
         data = io.BytesIO()  # torch would turn a full disk's OSError into a riddle
-        torch.save(checkpoint | {"format_version": VERSION, "recipe": self.recipe}, data)
+        own = {"format_version": VERSION, "recipe": self.recipe}
+        torch.save(checkpoint | own | {"is_migrated": self.earlier_recipe is not None}, data)
         with atomic_output(self.checkpoint, overwrite=True) as file:
             file.write(data.getbuffer())
 

@@ -1,140 +1,190 @@
-"""The task of labelling scans: first the partition, then the network."""
+"""The task of labelling scans."""
 
+import dataclasses
 import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from gridproj import ranks
-from gridproj.datasets.crops import Crops
-from gridproj.datasets.scan_inputs import Prepared, joined
 from gridproj.datasets.scans import ScanSet, load_scans
 from gridproj.datasets.shapes import EmptySplitError
-from gridproj.inference.evaluate_scans import evaluate_scans
+from gridproj.evaluation.scans import evaluate_scans
+from gridproj.features import pyramid
+from gridproj.features.scan_settings import ScanSettings
+from gridproj.features.superpoints import graph_arrays, joined_graphs
 from gridproj.inference.scans import ScanModel
+from gridproj.inference.torch_runtime import TorchRuntime
+from gridproj.labels import IGNORED
+from gridproj.nn.layers import rows_of
+from gridproj.nn.scan_network import ScanNetwork
 from gridproj.training.contrast import contrastive_loss, cross_partition_weights
+from gridproj.training.crops import Crops
 from gridproj.training.loop import Batch
+from gridproj.training.losses import class_loss
+from gridproj.training.machine import padded
 from gridproj.training.recipe import ScanRecipe
+from gridproj.training.survey import Survey
+from gridproj.training.targets import Targets
+from gridproj.voxels import Voxels
 
 _LINKS = 3  # of each voxel's, in the contrastive loss
-_DENSER, _SPARSER = 5, 2.5  # than any training scan, that a model still takes
 _MOST_WEIGHT = 30  # of a rare class, in times the commonest's
 _VALIDATED = 200  # scans at most
+_SIDE_WEIGHT = 0.5  # of each loss on a guess that is not the final one
+
+
+class _Grids:
+    """What the partition needs. Neither the loader nor Lightning moves a plain object."""
+
+    def __init__(self, voxels: list[Voxels], truth: NDArray[Any], links: NDArray[Any]) -> None:
+        self.voxels, self.truth, self.links = voxels, truth, links
 
 
 class ScanTask:
     def __init__(self, recipe: ScanRecipe, root: Path) -> None:
-        self.recipe = recipe
-        self.crops = crops = Crops(
-            load_scans(root, "train", recipe.data), recipe.inputs, recipe.crops
-        )
+        self.recipe, survey = recipe, Survey.of(load_scans(root, "train", recipe.data))
         try:
             self.val: ScanSet | None = (
                 None if root.is_file() else load_scans(root, "val", recipe.data)
             )
         except EmptySplitError:
             self.val = None
-        self.fingerprint = json.dumps([crops.points, crops.labels.to_json()])
-        spacing = min(crops.spacings) / _DENSER, max(crops.spacings) * _SPARSER
-        torch.manual_seed(recipe.training.seed)
-        self.model = ScanModel(
-            crops.labels,
-            crops.inputs,
-            recipe.partition,
-            recipe.network.model_dump(),
-            [float(f"{each:.2g}") for each in spacing],
+        labels, inputs = survey.labels(), survey.completed(recipe.inputs)
+        settings = ScanSettings(
+            inputs, recipe.partition, recipe.network, recipe.rules, survey.las_codes, survey.flat
         )
-        # Guessing classes from its own features teaches the embedder sooner than borders alone.
-        self.probe = nn.Linear(recipe.partition.width, len(crops.counts))
-        self.trained = nn.ModuleDict({"model": self.model, "head": self.probe})
-        rarity = crops.counts.max() / crops.counts.clip(min=1)
-        self.weights = torch.from_numpy(
-            (rarity**recipe.loss.balance).clip(max=_MOST_WEIGHT)
-        ).float()
+        settings.check(labels)
+        learned = recipe.rules.learned(labels)
+        self.targets = Targets(
+            learned, recipe.rules.banded, recipe.data.code_sets(), survey.las_codes
+        )
+        self.crops = Crops(survey, inputs, self.targets, recipe.crops)
+        self.points = round(survey.typical_size * len(survey.scans.paths))
+        self.fingerprint = json.dumps([self.points, labels.to_json()])
+
+        torch.manual_seed(recipe.training.seed)
+        self.network = ScanNetwork(settings, len(learned.names))
+        self.model = ScanModel(labels, settings, TorchRuntime(self.network))
+        self.trained = nn.ModuleDict({"model": self.network})
+        if settings.has_superpoints:
+            # Guessing classes from its own features teaches the embedder sooner than borders alone.
+            self.trained["head"] = nn.Linear(self.network.width, len(learned.names))
+        self.allowed = torch.from_numpy(self.targets.allowed).float()
+        self.weights = torch.from_numpy(self._weights(survey)).float()
+
+    def _weights(self, survey: Survey) -> NDArray[np.float64]:
+        """Of each target. A set of classes weighs as little as the commonest in it."""
+        counts = np.zeros(self.targets.allowed.shape[1])
+        for code, count in survey.counts.items():
+            if (target := self.targets.any_of([code])) != IGNORED:
+                counts[target] += count
+        rarity = max(counts.max(), 1) / counts.clip(min=1)
+        weights = (rarity**self.recipe.loss.balance).clip(max=_MOST_WEIGHT)
+        return np.asarray(np.where(self.targets.allowed, weights, np.inf).min(axis=1))
 
     def __len__(self) -> int:
-        return 1 + self.crops.points // self.recipe.crops.points
+        return 1 + self.points // self.recipe.crops.points
 
     def batch(self, step: int, done: float) -> Batch:
-        scans, classes = [], []
+        inputs = self.model.settings.inputs
+        fine, wide, truth, context_truth = [], [], [], []
         for i in ranks.share(range(self.recipe.training.batch)):
             rng = np.random.default_rng([self.recipe.training.seed, step, i])
-            points, fields, own = self.crops.draw(rng)
-            scans.append(Prepared(points, fields, self.model.side, 1))
-            classes.append(np.empty(len(scans[-1].voxels), np.int64))
-            classes[-1][scans[-1].voxels.of_point] = own  # any one of its points speaks for a voxel
-        arrays, truth = joined(scans), np.concatenate(classes)
-        nearest = np.random.default_rng(step).choice(8, _LINKS, replace=False)
-        links = np.stack(
-            [
-                np.arange(len(truth)).repeat(_LINKS),
-                arrays["voxel_neighbours"][:, nearest].ravel(),
-            ]
-        )
-        return {
-            "arrays": arrays,
-            "truth": truth,
-            "host": _Host(scans, truth, links[:, (truth[links] >= 0).all(axis=0)]),
-            "whole": done >= self.recipe.partition.share,
-            "step": step,
-        }
+            (around, middle), places = self.crops.draw(rng), None
+            if inputs.context:
+                context, rows = pyramid.context_pyramid(around.points, around.fields, inputs, 1)
+                wide.append(context)
+                context_truth.append(around.truth[rows].astype(np.int64))
+                places = context.voxels.centres
+            fine.append(pyramid.point_pyramid(middle.points, middle.fields, places, inputs, 1))
+            truth.append(np.empty(len(fine[-1].voxels), np.int64))
+            truth[-1][fine[-1].voxels.of_point] = middle.truth  # any one point speaks for a voxel
+
+        batch: Batch = {"pyramid": _joined(fine), "truth": np.concatenate(truth)}
+        if wide:
+            links = [each.context_rows for each in fine if each.context_rows is not None]
+            sizes = [len(each.voxels) for each in wide]
+            batch["context_rows"] = padded(pyramid.joined_rows(links, sizes))
+            batch["context"] = _joined(wide)
+            batch["context_truth"] = np.concatenate(context_truth)
+        if self.model.settings.has_superpoints:
+            neighbours = batch["pyramid"]["neighbours0"][: len(batch["truth"])]
+            links = self._links(neighbours, batch["truth"], step)
+            batch["grids"] = _Grids([each.voxels for each in fine], batch["truth"], links)
+            batch |= {"with_mugnet": done >= self.recipe.partition.share, "step": step}
+        return batch
+
+    def _links(self, neighbours: NDArray[Any], truth: NDArray[Any], step: int) -> Any:
+        """(2, e): some pairs of neighbours whose classes are both certain."""
+        ranks_taken = np.random.default_rng(step).choice(8, _LINKS, replace=False)
+        links = np.stack([np.arange(len(truth)).repeat(_LINKS), neighbours[:, ranks_taken].ravel()])
+        is_certain = (truth >= 0) & (truth < self.targets.allowed.shape[1])
+        return links[:, is_certain[links].all(axis=0)]
 
     def loss(self, batch: Batch) -> Tensor:
-        model, host, truth = self.model, batch["host"], batch["truth"]
-        features, embedding = model.embedder(batch["arrays"])
-        self.weights = self.weights.to(truth.device)
-        total = 0.5 * class_loss(self.probe(features), truth, self.weights, 0)
-        owners = model.owners(host.scans, embedding)
-        if model.partition.learned:
+        truth, arrays, iou = batch["truth"], dict(batch["pyramid"]), self.recipe.loss.iou
+        self.allowed, self.weights = self.allowed.to(truth.device), self.weights.to(truth.device)
+        losses = []
+        if "context" in batch:
+            context = self.network.see_context(batch["context"])
+            arrays["context"] = rows_of(context["features"], batch["context_rows"])
+            logits = context["logits"][: len(batch["context_truth"])]
+            losses.append(_SIDE_WEIGHT * self._loss(logits, batch["context_truth"], iou))
+        embedded = {name: rows[: len(truth)] for name, rows in self.network.embed(arrays).items()}
+        if self.model.settings.has_superpoints:
+            losses += self._superpoint_losses(batch, embedded["features"], embedded["embedding"])
+        else:
+            losses.append(self._loss(embedded["logits"], truth, iou))
+        return torch.stack(losses).sum()
+
+    def _loss(self, logits: Tensor, truth: Tensor, iou_weight: float = 0) -> Tensor:
+        return class_loss(logits, truth, self.allowed, self.weights, iou_weight)
+
+    def _superpoint_losses(self, batch: Batch, features: Tensor, embedding: Tensor) -> list[Tensor]:
+        grids, truth, partition = batch["grids"], batch["truth"], self.recipe.partition
+        losses = [_SIDE_WEIGHT * self._loss(self.trained["head"](features), truth)]
+        ends = np.cumsum([len(voxels) for voxels in grids.voxels])
+        vectors = np.split(embedding.detach().cpu().numpy(), ends[:-1])
+        ids = [partition.cut(*each) for each in zip(grids.voxels, vectors, strict=True)]
+        if partition.learned:
             # Links stay within a scan, so the scans' superpoints need no distinct numbers.
-            push = cross_partition_weights(host.links, host.truth, np.concatenate(owners))
-            links, weights = (torch.from_numpy(a).to(truth.device) for a in (host.links, push))
-            total = total + contrastive_loss(embedding, links, self.recipe.loss.border * weights)
-        if batch["whole"] and model.mugnet:
-            logits = model.classify(host.scans, features, owners, batch["step"])
-            total = total + class_loss(logits.voxels, truth, self.weights, self.recipe.loss.iou)
-            if model.point_head:
-                coarse = logits.superpoints.index_select(0, logits.owner.long())
-                total = total + 0.5 * class_loss(coarse, truth, self.weights, 0)
-        return total
+            push = cross_partition_weights(grids.links, grids.truth, np.concatenate(ids))
+            links, weights = (torch.from_numpy(a).to(truth.device) for a in (grids.links, push))
+            losses.append(contrastive_loss(embedding, links, self.recipe.loss.border * weights))
+        if batch["with_mugnet"] and self.network.mugnet is not None:
+            graphs = [
+                graph_arrays(voxels, own, self.recipe.network.samples, batch["step"])
+                for voxels, own in zip(grids.voxels, ids, strict=True)
+            ]
+            graph = {
+                name: torch.from_numpy(array).to(truth.device)
+                for name, array in joined_graphs(graphs).items()
+            }
+            found = self.network.classify(graph | {"features": features})
+            losses.append(self._loss(found["logits"], truth, self.recipe.loss.iou))
+            if self.network.point_head is not None:
+                coarse = rows_of(found["superpoint_logits"], graph["ids"])
+                losses.append(_SIDE_WEIGHT * self._loss(coarse, truth))
+        return losses
 
     def validate(self) -> dict[str, Any] | None:
         if self.val is None:
             return None
-        spacing, self.model.spacing = (
-            self.model.spacing,
-            (0, np.inf),
-        )  # an odd scan must not end a run
+        # An odd scan must not end a run.
+        inputs = dataclasses.replace(self.model.settings.inputs, spacing=None)
+        settings = dataclasses.replace(self.model.settings, inputs=inputs, flat=False)
+        lenient = ScanModel(self.model.labels, settings, self.model.runtime)
         try:
-            return evaluate_scans([(self.model, self.val)], most=_VALIDATED, shared=True)
+            return evaluate_scans([(lenient, self.val)], most=_VALIDATED, shared=True)
         except EmptySplitError:
             return None
-        finally:
-            self.model.spacing = spacing
 
 
-class _Host:
-    """What stays on the CPU. Neither the loader nor Lightning looks into a plain object."""
-
-    def __init__(self, scans: list[Prepared], truth: Any, links: Any) -> None:
-        self.scans, self.truth, self.links = scans, truth, links
-
-
-def class_loss(logits: Tensor, truth: Tensor, weights: Tensor, iou_weight: float) -> Tensor:
-    """Weighted cross-entropy, plus one less a soft mIoU. Ignored points add nothing."""
-    log_chances = logits.float().T.contiguous().log_softmax(0)
-    counted, classes = truth >= 0, truth.clamp(min=0)
-    own, weight = log_chances.gather(0, classes[None])[0], weights[classes] * counted
-    loss = -(own * weight).sum() / weight.sum().clamp(min=1)
-    if iou_weight:
-        both, true = (
-            torch.zeros_like(weights).index_add(0, classes, x * counted) for x in (own.exp(), 1.0)
-        )
-        predicted = (log_chances.clamp(min=-30).exp() * counted).sum(1)
-        share = true / (true + 20)  # a class with a few points here says little
-        missed = 1 - both / (predicted + true - both + 1)
-        loss = loss + iou_weight * (missed * share).sum() / share.sum().clamp(min=1)
-    return loss
+def _joined(pyramids: list[pyramid.Pyramid]) -> dict[str, NDArray[Any]]:
+    """No true row names one of the padding, so that changes no result."""
+    return {name: padded(table) for name, table in pyramid.joined(pyramids).items()}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridproj import metrics, ranks
+from gridproj import las_codes, metrics, ranks
 from gridproj.datasets.shapes import EmptySplitError
 from gridproj.io import about
 
@@ -26,6 +27,9 @@ def evaluate_scans(
 ) -> dict[str, Any]:
     """One confusion matrix over each model's own scans. Means are over the classes in the truth.
 
+    Withheld points are left out, and so is noise where the model's codes are LAS's. A point whose
+    label stands for several classes counts only against a guess that is none of them.
+
     Args:
         most: the scans to take from each set, evenly spread.
         shared: whether the ranks of a training run share the work.
@@ -41,21 +45,17 @@ def evaluate_scans(
     ]
     pairs, own = Counter[tuple[int, int]](), ranks.share(work) if shared else work
     for done, (model, scans, path) in enumerate(own):
-        cloud, codes, counted = scans.read(path)
-        counted &= ~np.isin(codes, scans.data.unscored)
-        with about(path):
-            if model.mugnet:
-                prediction = model.predict(cloud, units=scans.data.units)[counted]
-            else:
-                ids = model.superpoints(cloud, units=scans.data.units)
-                prediction = metrics.oracle_labels(ids[counted], codes[counted])
-        pairs += metrics.confusion(codes[counted], prediction)
+        pairs += _confusion(model, scans, path)
         if on_progress:
             on_progress((done + 1) / len(own))
     pairs = sum(ranks.gather(pairs), Counter()) if shared else pairs
     if not pairs:
         raise EmptySplitError("no point has a label that is scored")
     accuracy, ious = metrics.class_scores(pairs)
+    for _, scans in folds:
+        ious = {code: iou for code, iou in ious.items() if code not in _only_vague(scans)}
+    if not ious:
+        raise EmptySplitError("no point has a label that is certain")
     names = {code: name for model, _ in folds for code, name in model.labels.names.items()}
     miou = 100 * sum(ious.values()) / len(ious)
     return {
@@ -66,3 +66,28 @@ def evaluate_scans(
         "accuracy": 100 * accuracy,
         "by_class": {names.get(code, str(code)): 100 * iou for code, iou in ious.items()},
     }
+
+
+def _confusion(model: ScanModel, scans: ScanSet, path: Path) -> Counter[tuple[int, int]]:
+    cloud, codes, counted = scans.read(path)
+    counted &= ~np.isin(codes, scans.data.unscored)
+    counted &= ~las_codes.is_left_out(cloud.fields, len(cloud), model.settings.las_codes)
+    if model.settings.las_codes:  # the labels may be in another field than the classification
+        counted &= ~np.isin(codes, las_codes.NOISE)
+    with about(path):
+        if model.settings.only_partitions:
+            ids = model.superpoints(cloud, units=scans.data.units, up=scans.data.up)
+            guesses = metrics.oracle_labels(ids[counted], codes[counted])
+        else:
+            guesses = model.predict(cloud, units=scans.data.units, up=scans.data.up)[counted]
+    pairs, vague = Counter[tuple[int, int]](), scans.data.vague_codes(path)
+    for (true, guess), count in metrics.confusion(codes[counted], guesses).items():
+        if guess not in vague.get(true, ()):
+            pairs[true, guess] += count
+        elif true in vague[true]:  # a class that takes in others, such as vegetation of any height
+            pairs[true, true] += count
+    return pairs
+
+
+def _only_vague(scans: ScanSet) -> set[int]:
+    return {code for code, classes in scans.data.vague_codes().items() if code not in classes}

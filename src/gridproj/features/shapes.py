@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from gridproj._json import with_tuples
 from gridproj.projection import Distance, Embedding, embed
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 AXES = "xyz"
+RECOGNISED = 256  # points are enough to tell a category and a pose, if they are a random sample
 TURNS = 8  # about the up axis, that a model tells apart
 _STRAY = 10  # times as far from the middle as all but the outermost fiftieth of the points
 
@@ -46,6 +49,27 @@ class Projection:
             chance = np.random.default_rng(seed).random(len(points))
             layout.idx[np.lexsort((chance, layout.cluster))] = layout.idx[layout.cluster.argsort()]
         return layout
+
+
+@dataclass(frozen=True)
+class PartSettings:
+    """All that a model of parts is, besides its weights and the names of its classes."""
+
+    network: dict[str, Any]
+    projection: Projection
+    up: str
+    """The up axis of its training data."""
+    aligned: bool
+
+    @functools.cached_property
+    def poses(self) -> NDArray[np.float32]:
+        """Those that it tells apart."""
+        return poses(self.up) if self.aligned else poses(self.up)[:1]
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> PartSettings:
+        projection = Projection(**with_tuples(saved["projection"]))
+        return cls(saved["network"], projection, saved["up"], saved["aligned"])
 
 
 @dataclass(frozen=True)

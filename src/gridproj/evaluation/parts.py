@@ -23,11 +23,13 @@ def evaluate(
     on_progress: Callable[[float], None] | None = None,
     *,
     shared: bool = False,
+    up: str | None = None,
 ) -> dict[str, Any]:
     """Label every point of each shape in one pass, given its category and the up axis.
 
     Args:
         shared: whether the ranks of a training run share the work.
+        up: the shapes' up axis, if it is not that of the model's training data.
 
     Returns:
         `shapes`, their number, and scores in percent. For PartNet these are `part_miou` and
@@ -43,7 +45,9 @@ def evaluate(
     for first in range(0, len(work), _AT_ONCE):
         some = work[first : first + _AT_ONCE]
         kinds = [names[shape.category] for shape in some]
-        predictions = model.predict([shape.points for shape in some], kinds, up=model.up)
+        predictions = model.predict(
+            [shape.points for shape in some], kinds, up=up or model.settings.up
+        )
         for shape, name, prediction in zip(some, kinds, predictions, strict=True):
             scored = ~np.isin(shape.codes, [*shapes.labels.ignored, *model.labels.ignored])
             if scored.any():

@@ -1,0 +1,109 @@
+"""A scan's fields as a network's inputs, on scales that no sensor changes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gridproj import _checks
+from gridproj.io.columns import COLOUR
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from gridproj.features.scan_inputs import ScanInputs
+    from gridproj.io import PointCloud
+
+RETURNS = ("returns_before", "returns_after")
+"""Fields worked out from LAS's: how many returns of the same pulse came before and after."""
+_SAMPLE = 20_000
+
+
+def raw_fields(cloud: PointCloud, inputs: ScanInputs) -> NDArray[np.float32]:
+    """(n, names), with zero for what is missing or not finite."""
+    fields = cloud.fields
+    if set(RETURNS) & set(inputs.names):
+        fields = _returns(cloud) | fields
+    table = np.zeros((len(cloud), len(inputs.names)), np.float32)
+    for column, name in zip(table.T, inputs.names, strict=True):
+        if name in fields:
+            column[:] = _finite(fields[name], name, len(cloud))
+        elif name not in inputs.optional:
+            raise ValueError(
+                f"the model needs the field {name!r}; "
+                f"the scan has {', '.join(cloud.fields) or 'only coordinates'}"
+            )
+    return table
+
+
+def _finite(values: Any, name: str, n: int) -> NDArray[Any]:
+    array = _checks.numeric(values, f"field {name!r}")
+    if array.shape != (n,):
+        raise ValueError(f"field {name!r} has shape {array.shape}, not {(n,)}")
+    if array.dtype.kind != "f":
+        return array
+    return np.where(abs(array.astype(np.float64)) < 1e30, array, 0)
+
+
+def _returns(cloud: PointCloud) -> dict[str, NDArray[Any]]:
+    names = "return_number", "number_of_returns"
+    if not all(name in cloud.fields for name in names):
+        return {}
+    number, total = (
+        _finite(cloud.fields[name], name, len(cloud)).clip(0, 15).astype(np.int8) for name in names
+    )
+    is_stated = (number >= 1) & (number <= total)
+    return dict(zip(RETURNS, ((number - 1) * is_stated, (total - number) * is_stated), strict=True))
+
+
+class FieldScales:
+    """The ranges of a whole scan's fields, gathered a chunk at a time.
+
+    Args:
+        points: how many the scan has.
+    """
+
+    def __init__(self, inputs: ScanInputs, points: int) -> None:
+        self.inputs, self._step = inputs, 1 + points // _SAMPLE
+        self.least = np.full(len(inputs.names), np.inf)
+        self.greatest = -self.least
+        self._samples: list[NDArray[np.float32]] = []
+
+    def add(self, raw: NDArray[np.float32]) -> None:
+        self.least = np.minimum(self.least, [column.min(initial=np.inf) for column in raw.T])
+        self.greatest = np.maximum(self.greatest, [column.max(initial=-np.inf) for column in raw.T])
+        self._samples.append(raw[:: self._step].copy())
+
+    def blank(self) -> list[str]:
+        """The fields that a scan must have, and that are all zero."""
+        is_zero = (self.least == 0) & (self.greatest == 0)
+        return [name for name, zero in zip(self.inputs.fields or (), is_zero, strict=False) if zero]
+
+    def encode(self, raw: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Colour from 0 to 1, whatever its depth. Intensity relative to the rest of the scan's."""
+        names, table = self.inputs.names, np.empty(raw.shape, np.float32)
+        brightest = self.greatest[[name in COLOUR for name in names]].max(initial=0)
+        for i, name in enumerate(names):
+            if name in self.inputs.optional and self.least[i] == self.greatest[i]:
+                table[:, i] = 0  # LAS fills a field that it lacks with one value
+            elif name in COLOUR:
+                full = 65535 if brightest > 255 else 255 if brightest > 1 else 1
+                table[:, i] = raw[:, i] / full
+            elif name in RETURNS:
+                table[:, i] = np.sqrt(raw[:, i].clip(min=0))
+            elif name == "intensity":
+                sample = np.concatenate([each[:, i] for each in self._samples])
+                low, middle, high = np.percentile(sample, [10, 50, 90])
+                spread = np.float64(high - low or np.inf)
+                table[:, i] = np.arcsinh((raw[:, i] - middle) * 3.0 / spread)
+            else:
+                table[:, i] = np.arcsinh(raw[:, i])
+        return table
+
+
+def encoded_fields(cloud: PointCloud, inputs: ScanInputs) -> NDArray[np.float32]:
+    """(n, names), for a scan that is all in memory."""
+    raw, scales = raw_fields(cloud, inputs), FieldScales(inputs, len(cloud))
+    scales.add(raw)
+    return scales.encode(raw)

@@ -1,0 +1,164 @@
+"""From points to the arrays that the embedder takes. Training and prediction share it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gridproj._core import core
+from gridproj.features.scan_inputs import LOCAL_COLUMNS, Level, ScanInputs
+from gridproj.voxels import Voxels, scan_points
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Arrays = dict[str, NDArray[Any]]
+
+_NEIGHBOURS, _MEMBERS = 16, 8
+_HEIGHT_UNIT = 0.1  # in sides
+_WIDEST_GAP = 2000  # in sides; float32 has too few digits for islands that are far apart
+
+
+class _Grid(Voxels):
+    """Voxels of any height, with all the features of their neighbourhoods."""
+
+    def __init__(self, points: NDArray[Any], side: float, height: float, threads: int) -> None:
+        self.side, self.threads = side, threads
+        sides = side, side, side * height
+        self.of_point, self.centres, self.sizes = core.voxelize(points, sides, threads)
+        self.neighbours, self.local = core.describe_level(self.centres, side, _NEIGHBOURS, threads)
+        self.shapes = self.local[:, LOCAL_COLUMNS["shape"]]
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    """Grids of voxels, each coarser than the one before.
+
+    Attributes:
+        voxels: the finest level.
+        arrays: for each level i, `inputs{i}`, `places{i}` and `neighbours{i}`. After the first,
+            also `members{i}`, some of its voxels in the level before, and `parents{i}`, back up.
+        context_rows: for each voxel of the coarsest level, the nearest point of the context.
+    """
+
+    voxels: Voxels
+    arrays: Arrays
+    context_rows: NDArray[np.int32] | None
+
+
+def context_sample(points: NDArray[Any], inputs: ScanInputs, threads: int) -> NDArray[np.int32]:
+    """The rows that the context needs. Those of several chunks together serve as well as all."""
+    return core.lowest_points(scan_points(points), inputs.metres(inputs.context[0].side), threads)
+
+
+def context_pyramid(
+    points: NDArray[Any], fields: NDArray[np.float32], inputs: ScanInputs, threads: int
+) -> tuple[Pyramid, NDArray[np.int32]]:
+    """The context's levels, and for each of their finest voxels the row of its one point."""
+    rows = context_sample(points, inputs, threads)
+    grids, arrays = _levels(points.take(rows, 0), fields[rows], inputs.context, inputs, threads)
+    in_order = np.empty(len(grids[0]), np.int32)
+    in_order[grids[0].of_point] = rows
+    return Pyramid(grids[0], arrays, None), in_order
+
+
+def point_pyramid(
+    points: NDArray[Any],
+    fields: NDArray[np.float32],
+    context: NDArray[np.float64] | None,
+    inputs: ScanInputs,
+    threads: int,
+) -> Pyramid:
+    """The levels that see every point.
+
+    Args:
+        context: the places of the context's finest voxels, if the model has a context.
+    """
+    grids, arrays = _levels(points, fields, inputs.levels, inputs, threads)
+    if context is None:
+        return Pyramid(grids[0], arrays, None)
+    top, name = grids[-1], f"inputs{len(grids) - 1}"
+    rows = core.k_nearest(context, top.centres, 1, threads)[:, 0]
+    offsets = ((top.centres - context.take(rows, 0)) / top.side).clip(-20, 20).astype(np.float32)
+    offsets[:, 2] = np.arcsinh(offsets[:, 2] / _HEIGHT_UNIT)
+    arrays[name] = np.hstack([arrays[name], offsets / 3])
+    return Pyramid(grids[0], arrays, rows)
+
+
+def _levels(
+    points: NDArray[Any],
+    fields: NDArray[np.float32],
+    levels: Sequence[Level],
+    inputs: ScanInputs,
+    threads: int,
+) -> tuple[list[_Grid], Arrays]:
+    grids: list[_Grid] = []
+    arrays: Arrays = {}
+    points, by_height = scan_points(points), inputs.grid == "fixed"
+    for i, level in enumerate(levels):
+        grid = _Grid(points, inputs.metres(level.side), level.height, threads)
+        fields = grid.mean(fields)
+        arrays[f"inputs{i}"] = _inputs(grid, fields, level)
+        arrays[f"places{i}"] = _places(grid)
+        arrays[f"neighbours{i}"] = grid.neighbours
+        if grids:
+            members = core.voxel_members(points, grid.of_point, _MEMBERS, by_height, threads)
+            arrays[f"members{i}"], arrays[f"parents{i}"] = members, grid.of_point
+        grids.append(grid)
+        points = grid.centres
+    return grids, arrays
+
+
+def _inputs(grid: _Grid, fields: NDArray[np.float32], level: Level) -> NDArray[np.float32]:
+    side = grid.side
+    tables: list[NDArray[Any]] = [
+        grid.local[:, span] for name, span in LOCAL_COLUMNS.items() if name in level.features
+    ]
+    if "count" in level.features:
+        tables.append(np.log(grid.sizes, dtype=np.float32)[:, None] / 2)
+    for width in level.grounds:
+        tables.append(np.arcsinh(grid.heights(width * side, side))[:, None] / 2)
+    for width in level.columns:
+        unit = _HEIGHT_UNIT * side
+        tables.append(core.column_heights(grid.centres, width * side, unit, grid.threads))
+    if "fields" in level.features:
+        tables.append(fields)
+    return np.hstack([np.empty((len(grid), 0), np.float32), *tables])
+
+
+def _places(grid: _Grid) -> NDArray[np.float32]:
+    """In sides, from the middle, and with any very wide gap narrowed."""
+    places = np.empty((len(grid), 3), np.float32)
+    for out, axis in zip(places.T, grid.centres.T, strict=True):
+        at = axis / grid.side
+        if np.ptp(at) > 10 * _WIDEST_GAP:
+            order = at.argsort()
+            at[order] = np.diff(at[order], prepend=at[order[0]]).clip(max=_WIDEST_GAP).cumsum()
+        out[:] = at - at[len(at) // 2]
+    return places
+
+
+def joined(pyramids: Sequence[Pyramid]) -> Arrays:
+    """The arrays of several pyramids, as those of one in separate pieces."""
+    if len(pyramids) == 1:
+        return pyramids[0].arrays
+    batch = {}
+    for name in pyramids[0].arrays:
+        kind = name.rstrip("0123456789")
+        level = int(name.removeprefix(kind))
+        tables = [pyramid.arrays[name] for pyramid in pyramids]
+        if kind in ("inputs", "places"):
+            batch[name] = np.concatenate(tables)
+        else:
+            target = f"places{level - 1 if kind == 'members' else level}"
+            batch[name] = joined_rows(tables, [len(each.arrays[target]) for each in pyramids])
+    return batch
+
+
+def joined_rows(rows: Sequence[NDArray[Any]], sizes: Sequence[int]) -> NDArray[Any]:
+    """Row numbers into tables of those sizes, as numbers into all the tables end to end."""
+    firsts = np.cumsum([0, *sizes[:-1]]).tolist()
+    return np.concatenate([own + first for own, first in zip(rows, firsts, strict=True)])

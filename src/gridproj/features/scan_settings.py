@@ -1,0 +1,106 @@
+"""All that a model of scans is, besides its weights and the names of its classes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from gridproj import _checks
+from gridproj._json import by_code
+from gridproj.features.scan_inputs import ScanInputs
+from gridproj.features.superpoints import Partition
+from gridproj.labels import Labels
+from gridproj.las_codes import GROUND
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """What labels the voxels: MuGNet on superpoints, or else the embedder's pyramid alone."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+    kind: Literal["mugnet", "pyramid"]
+    samples: int = 16
+    width: int = 64
+    depth: int = 4
+    fusions: int = 1
+    point_head: bool = True
+
+    def __post_init__(self) -> None:
+        _checks.integer(self.depth, "depth")
+        _checks.integer(self.fusions, "fusions", 0)
+        if _checks.integer(self.samples, "samples", 4, 1024) % 4:
+            raise ValueError(f"samples must be a multiple of 4, not {self.samples}")
+        if _checks.integer(self.width, "width") % 2:
+            raise ValueError(f"width must be even, not {self.width}")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How the network's probabilities become codes."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+    bands: dict[int, dict[int, float]] = field(default_factory=dict)
+    """For a class, the codes that replace it up to given heights over the ground, in metres."""
+    sure: dict[int, float] = field(default_factory=dict)
+    """For a class, the probability that it needs. With less, the next likeliest is given."""
+
+    def __post_init__(self) -> None:
+        if not all(0 <= probability <= 1 for probability in self.sure.values()):
+            raise ValueError("sure takes probabilities, from 0 to 1")
+
+    @property
+    def banded(self) -> dict[int, int]:
+        """Each code that a height gives, with the class that it is a band of."""
+        return {code: whole for whole, bands in self.bands.items() for code in bands}
+
+    def learned(self, labels: Labels) -> Labels:
+        """The classes that the network itself tells apart."""
+        names = {code: name for code, name in labels.names.items() if code not in self.banded}
+        return Labels(names, {"scan": list(names)}, labels.ignored)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Rules:
+        bands = {code: by_code(own) for code, own in by_code(saved["bands"]).items()}
+        return cls(bands, by_code(saved["sure"]))
+
+
+@dataclass(frozen=True)
+class ScanSettings:
+    inputs: ScanInputs
+    partition: Partition
+    network: Classifier
+    rules: Rules
+    las_codes: bool
+    """Whether its codes are LAS's, so that 2 is ground and 7 and 18 are noise."""
+    flat: bool
+    """Whether its training scans lie flat, so that one which stands on its side is a mistake."""
+
+    @property
+    def has_superpoints(self) -> bool:
+        return self.network.kind == "mugnet"
+
+    @property
+    def only_partitions(self) -> bool:
+        return self.has_superpoints and self.partition.share == 1
+
+    def check(self, labels: Labels) -> None:
+        """Refuse rules that do not fit the classes."""
+        rules, learned = self.rules, self.rules.learned(labels).names
+        unknown = {*rules.bands, *rules.sure} - {*learned} | {*rules.banded} - {*labels.names}
+        if unknown:
+            raise ValueError(f"rules name the code {min(unknown)}, which is not among the classes")
+        if rules.bands and not (self.las_codes and GROUND in learned):
+            raise ValueError(f"rules.bands needs LAS's codes, with {GROUND} for the ground")
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> ScanSettings:
+        return cls(
+            ScanInputs.from_json(saved["inputs"]),
+            Partition(**saved["partition"]),
+            Classifier(**saved["network"]),
+            Rules.from_json(saved["rules"]),
+            saved["las_codes"],
+            saved["flat"],
+        )

@@ -1,0 +1,81 @@
+"""Brings what earlier releases stored up to the present formats."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from gridproj.las_codes import GROUND, NOISE
+
+_V1_LEVEL = {"height": 1.0, "columns": [], "width": None}
+_V1_INPUTS = {
+    "levels": [
+        _V1_LEVEL
+        | {
+            "side": 1.0,
+            "features": ["shape", "reach", "count", "fields"],
+            "grounds": [5.0, 15.0, 50.0],
+            "blocks": [1, 1],
+        },
+        _V1_LEVEL
+        | {"side": 8.0, "features": ["shape", "reach", "count"], "grounds": [], "blocks": [3, 0]},
+    ],
+    "context": [],
+    "margin": 100.0,
+    "grid": "centred",
+}
+_V1_CHANCES = "edges uneven noise repeats strips surface terrain halls wires generated".split()  # noqa: SIM905
+_V1_WEIGHTS = {
+    "stem": "levels.0.stem",
+    "before": "levels.0.before.0",
+    "after": "levels.0.after.0",
+    "down": "levels.1.stem",
+    "cells": "levels.1.before",
+    "up": "levels.1.up",
+}
+
+
+def description_from_v1(saved: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had one pyramid, of two levels, and did not say what its codes mean."""
+    if saved["task"] != "scans":
+        return saved
+    facts = saved["facts"]
+    if "recipe" in facts:
+        facts = facts | {"recipe": recipe_from_v1(facts["recipe"])}
+    names = dict(saved["labels"]["names"])
+    label_field = facts.get("recipe", {}).get("data", {}).get("label_field")
+    is_unnamed = names.get(GROUND) == str(GROUND) and label_field == "classification"
+    las_codes = names.get(GROUND, "").lower() == "ground" or is_unnamed
+    las_codes &= not any(code in names for code in NOISE)  # it learned those as classes
+    return saved | {
+        "inputs": saved["inputs"] | _V1_INPUTS | {"spacing": saved["spacing"], "reach": 600.0},
+        "rules": {"bands": {}, "sure": {}},
+        "las_codes": las_codes,
+        "flat": las_codes and not is_unnamed,
+        "facts": facts,
+    }
+
+
+def checkpoint_from_v1(saved: dict[str, Any]) -> dict[str, Any]:
+    """The optimizer's state goes by the order of the weights, so it stays as it is."""
+    recipe, weights = recipe_from_v1(saved["recipe"]), weights_from_v1(saved["state_dict"])
+    return saved | {"recipe": recipe, "state_dict": weights, "is_migrated": True}
+
+
+def recipe_from_v1(recipe: dict[str, Any]) -> dict[str, Any]:
+    """With the settings that make today's training do what version 1's did."""
+    if recipe["network"]["kind"] != "mugnet":
+        return recipe
+    return recipe | {
+        "inputs": recipe["inputs"] | _V1_INPUTS,
+        "crops": recipe["crops"] | dict.fromkeys(_V1_CHANCES, 0.0) | {"sparsest": 0.0},
+    }
+
+
+def weights_from_v1(weights: dict[str, Any]) -> dict[str, Any]:
+    """The embedder's layers are now those of its levels. Their order is the same."""
+    pattern = re.compile(rf"\bembedder\.({'|'.join(_V1_WEIGHTS)})\.")
+    return {
+        pattern.sub(lambda found: f"embedder.{_V1_WEIGHTS[found[1]]}.", name): weight
+        for name, weight in weights.items()
+    }

@@ -1,0 +1,59 @@
+"""Refuses a scan that a model would label wrongly. Each check looks at all of the scan."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gridproj._core import core
+from gridproj.inference.spill import Box, SpillFile
+from gridproj.inference.staged import StagedScan
+from gridproj.terrain import evident_up
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_FEWEST = 1000  # points, for a scan to be judged at all
+_PROBES, _RANK = 16, 8
+
+
+def check_scan(scan: StagedScan, up: str | None) -> None:
+    if scan.inputs < _FEWEST:
+        return
+    if blank := scan.scales.blank():
+        raise ValueError(f"the model needs the field {blank[0]!r}, which is all zero here")
+    if scan.settings.inputs.spacing:
+        low, high = scan.settings.inputs.spacing
+        spacings = _spacings(scan.points)
+        # Parts of a good scan may be very dense or sparse. A wrong unit puts nearly all out.
+        if ((spacings >= low) & (spacings <= high)).mean() < 0.2:
+            raise ValueError(
+                f"its point spacing is {np.median(spacings):.3g} m, and the model takes {low:.3g} "
+                f"to {high:.3g} m; check its units (--units), or train a model on scans like it"
+            )
+    if up is None and scan.settings.flat and (axis := _up_of(scan.points)) in ("x", "y"):
+        raise ValueError(
+            f"it seems to have {axis} up, not z; say which it is with --up {axis} or up={axis!r} "
+            f"(-{axis} if that points down), or insist with --up z"
+        )
+
+
+def _up_of(points: SpillFile) -> str | None:
+    is_small = points.size < 100_000
+    return evident_up(points.within(Box())["xyz"] if is_small else points.sample)
+
+
+def _spacings(points: SpillFile) -> NDArray[np.float64]:
+    """As `point_spacing` measures it, at places spread evenly among the points."""
+    sample = points.sample
+    probes = sample[(2 * np.arange(_PROBES) + 1) * len(sample) // (2 * _PROBES)]
+    distinct = core.voxelize(sample, [1e-9] * 3, 1)[1]
+    farthest = distinct[core.k_nearest(distinct, probes, min(12, len(distinct)), 1)[:, -1]]
+    spacings = []
+    for probe, radius in zip(probes, np.linalg.norm(farthest - probes, axis=1), strict=True):
+        x, y, _ = probe.tolist()
+        offsets = points.within(Box(x, y, x, y).grown(1.001 * radius + 1e-9))["xyz"] - probe
+        squares = np.unique(np.einsum("ij,ij->i", offsets, offsets))
+        spacings.append(np.sqrt(squares[: _RANK + 1].max(initial=0)))
+    return np.array(spacings)

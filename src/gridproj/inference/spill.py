@@ -1,0 +1,98 @@
+"""Points that may not fit in memory, found again by their place."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gridproj._core import core
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Records = NDArray[Any]  # a structured array with "xyz"
+
+_BLOCK = 2048  # points that are read together
+_LEAST_STEP, _MOST_SAMPLED = 16, 400_000
+_IN_MEMORY = 50_000_000  # bytes, where there is a folder for more
+
+
+class Box(NamedTuple):
+    """A rectangle on the map. Its west and south edges belong to it, and the other two do not."""
+
+    west: float = -math.inf
+    south: float = -math.inf
+    east: float = math.inf
+    north: float = math.inf
+
+    def grown(self, margin: float) -> Box:
+        return Box(self.west - margin, self.south - margin, self.east + margin, self.north + margin)
+
+    def holds(self, points: NDArray[Any]) -> NDArray[np.bool_]:
+        x, y = points[:, 0], points[:, 1]
+        inside = (x >= self.west) & (x < self.east) & (y >= self.south) & (y < self.north)
+        return np.asarray(inside)
+
+
+class SpillFile:
+    """Records in compact blocks, in memory or in a nameless file in `folder`.
+
+    Attributes:
+        step: how many records each point of `sample` stands for.
+    """
+
+    def __init__(self, dtype: np.dtype[Any], folder: Path | None) -> None:
+        self.dtype, self.size, self.step = dtype, 0, _LEAST_STEP
+        limit = _IN_MEMORY if folder else 0  # which is no limit
+        self._file = tempfile.SpooledTemporaryFile(limit, dir=str(folder or ""))  # noqa: SIM115
+        self._lock = threading.Lock()
+        self._samples = [np.empty((0, 3))]
+        self._ends, self._bounds = [np.zeros(1, np.int64)], [np.empty((0, 4))]
+
+    def close(self) -> None:
+        self._file.close()
+
+    def add(self, records: Records, threads: int) -> None:
+        if not len(records):
+            return
+        order, ends, bounds = core.plan_blocks(records["xyz"].copy(), _BLOCK, threads)
+        records = records.take(order)
+        self._file.write(records.view(np.uint8).data)
+        self._samples.append(records["xyz"][-self.size % self.step :: self.step].copy())
+        self._ends.append(ends.astype(np.int64) + self.size)
+        self._bounds.append(bounds.reshape(-1, 4))
+        self.size += len(records)
+        if self.size > _MOST_SAMPLED * self.step:
+            self._samples, self.step = [self.sample[::2].copy()], 2 * self.step
+
+    @property
+    def sample(self) -> NDArray[np.float64]:
+        """(m, 3) places, spread evenly among the records."""
+        return _joined(self._samples)
+
+    def within(self, box: Box) -> Records:
+        with self._lock:
+            ends, (west, south, east, north) = _joined(self._ends), _joined(self._bounds).T
+            is_met = (east >= box.west) & (west < box.east)
+            is_met &= (north >= box.south) & (south < box.north)
+            runs = ends[np.flatnonzero(np.diff(is_met, prepend=False, append=False))].reshape(-1, 2)
+            parts = [self._read(first, end) for first, end in runs.tolist()]
+        records = np.frombuffer(b"".join(parts), self.dtype)
+        inside = box.holds(records["xyz"])
+        return records if inside.all() else records.compress(inside)
+
+    def _read(self, first: int, end: int) -> bytes:
+        self._file.seek(first * self.dtype.itemsize)
+        return self._file.read((end - first) * self.dtype.itemsize)
+
+
+def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    """The parts end to end, which the list then keeps in their place."""
+    if len(parts) > 1:
+        parts[:] = [np.concatenate(parts)]
+    return parts[0]

@@ -1,0 +1,35 @@
+"""Where a piece lies, and where its file ends."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gridproj import las_codes as las
+from gridproj.features.shapes import turn
+from gridproj.training.augment.piece import Piece, any_angle, log_uniform, turned
+
+
+def posed(
+    piece: Piece,
+    rotate: float,
+    stretch: tuple[float, float],
+    slope: float,
+    rng: np.random.Generator,
+) -> Piece:
+    """Turned about z, mirrored, stretched across and up, and sheared onto a slope unless a lake."""
+    if piece.is_surely(las.WATER).mean() > 0.02:
+        slope = 0
+    scales = 1 + rng.uniform(-1, 1, 3) * [stretch[0], stretch[0], stretch[1]]
+    scales[:2] *= rng.choice([-1, 1], 2)
+    matrix = scales[:, None] * turn("z", rotate * rng.uniform(-1, 1))
+    matrix[:2, 2] = slope * rng.random() * rng.random() * turn("z", rng.uniform(0, 360))[0, :2]
+    return piece.moved(piece.points @ matrix)
+
+
+def with_edges(piece: Piece, rng: np.random.Generator) -> Piece:
+    """Cut off on one to four sides, as a small file would be."""
+    u, v = turned(piece.points, any_angle(rng))
+    is_kept = np.ones(len(piece), bool)
+    for outwards in [u, v, -u, -v][: rng.integers(1, 5)]:
+        is_kept &= outwards < piece.voxel * log_uniform(rng, 15, 250)
+    return piece[is_kept]

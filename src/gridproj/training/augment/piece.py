@@ -1,0 +1,103 @@
+"""A piece of a scan on its way to the network."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gridproj._core import core
+from gridproj.features.fields import RETURNS
+from gridproj.labels import IGNORED
+from gridproj.training.targets import Targets
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Piece:
+    """All points are there near the origin. Farther out there may be only what the context sees."""
+
+    points: NDArray[np.float64]
+    """(n, 3), in metres."""
+    fields: NDArray[np.float32]
+    """(n, names), encoded."""
+    truth: NDArray[np.int16]
+    """(n,) numbers among the targets."""
+    names: tuple[str, ...]
+    targets: Targets
+    voxel: float
+    """The model's finest side."""
+    density: float
+    """Points in a square metre, near the origin."""
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, rows: NDArray[Any]) -> Piece:
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        points, fields = self.points.take(rows, 0), self.fields.take(rows, 0)
+        return dataclasses.replace(self, points=points, fields=fields, truth=self.truth[rows])
+
+    @property
+    def radii(self) -> NDArray[np.float64]:
+        """(n,): how far each point is from the origin, as seen from above."""
+        x, y, _ = self.points.T
+        return np.asarray(np.sqrt(x * x + y * y))
+
+    def is_surely(self, code: int) -> NDArray[np.bool_]:
+        """(n,): the points that are labelled as of a LAS class."""
+        return np.asarray((self.truth == self.targets.generated(code)) & (self.truth != IGNORED))
+
+    def may_be(self, code: int) -> NDArray[np.bool_]:
+        """(n,): the points whose labels allow a LAS class."""
+        overlaps = self.targets.allowing(code)
+        return np.asarray(overlaps[self.truth.clip(min=0)] & (self.truth != IGNORED))
+
+    def returns(self) -> list[int]:
+        """The columns of `fields` that count a pulse's other returns."""
+        return [i for i, name in enumerate(self.names) if name in RETURNS]
+
+    def column(self, name: str) -> NDArray[np.float32]:
+        """A field, or zeros if the model does not take it."""
+        if name not in self.names:
+            return np.zeros(len(self), np.float32)
+        return self.fields[:, self.names.index(name)]
+
+    def moved(self, points: NDArray[np.float64]) -> Piece:
+        return dataclasses.replace(self, points=points)
+
+    def with_points(
+        self, points: NDArray[Any], like: NDArray[Any], truth: int | NDArray[Any]
+    ) -> Piece:
+        """With more points, which have the fields of the rows `like`."""
+        return dataclasses.replace(
+            self,
+            points=np.vstack([self.points, points]),
+            fields=np.vstack([self.fields, self.fields[like]]),
+            truth=np.concatenate([self.truth, np.full(len(points), truth, np.int16)]),
+        )
+
+    def heights_near(self, places: NDArray[Any], count: int = 8) -> NDArray[np.float64]:
+        """(m, count) heights of the points nearest to each of (m, 2) places, as seen from above."""
+        queries = np.column_stack([places, np.zeros(len(places))])
+        rows = core.k_nearest(self.points * [1, 1, 0], queries, min(count, len(self)), 1)
+        return np.asarray(self.points[rows, 2])
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(low * (high / low) ** rng.random())
+
+
+def turned(xy: NDArray[Any], angle: float) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The coordinates of (..., 2 or 3) places along a direction, and across it."""
+    cos, sin = math.cos(angle), math.sin(angle)
+    return xy[..., 0] * cos + xy[..., 1] * sin, xy[..., 1] * cos - xy[..., 0] * sin
+
+
+def any_angle(rng: np.random.Generator) -> float:
+    return rng.uniform(0, 2 * math.pi)

@@ -1,0 +1,214 @@
+"""Augmented pieces of labelled and generated scans, for training."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from gridproj import las_codes as las
+from gridproj._core import core
+from gridproj.features.scan_inputs import ScanInputs
+from gridproj.labels import IGNORED
+from gridproj.training.augment import frame, sensor
+from gridproj.training.augment.halls import with_hall
+from gridproj.training.augment.noise import with_noise
+from gridproj.training.augment.piece import Piece, log_uniform
+from gridproj.training.augment.terrain import on_terrain
+from gridproj.training.augment.wires import with_wires
+from gridproj.training.scenes.compose import generated_piece
+from gridproj.training.stock import Stock
+from gridproj.training.survey import Survey
+from gridproj.training.targets import Targets
+
+Change = Callable[[Piece, np.random.Generator], Piece]
+
+_KEPT_POINTS = 50_000_000  # in memory; other scans are read again
+_POINTS_IN_A_VOXEL = 2.5  # that a piece's middle has room for
+_AIRBORNE_VOXEL = 0.05  # metres: the least for a model of whole landscapes
+
+
+@dataclass(frozen=True)
+class Cropping:
+    """How pieces are drawn and changed. x and y are each also reversed half the time."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+    points: int = 12_000
+    """How many of the finest voxels a piece has. Its context reaches much farther."""
+    by_size: float = 1.0
+    """A scan, or a site, is drawn in proportion to its size to this power."""
+    by_site: bool = False
+    """Whether the scans in one folder count as one site."""
+    favour: dict[str, float] = field(default_factory=dict)
+    """How many times as often to draw the scans whose paths match a pattern."""
+    rotate: float = 180.0
+    """The most degrees either way about z."""
+    stretch: float = 0.1
+    """The most that x and y grow or shrink, as a share."""
+    stretch_up: float = 0.0
+    slope: float = 0.03
+    """The steepest plane that a piece is put on."""
+    thin: float = 0.5
+    """The least share of the points that is kept. Half of the pieces keep all."""
+    sparsest: float = 0.1
+    """Thinning stops at this many points in a square metre."""
+    jitter: float = 0.0
+    """The greatest standard deviation of noise on each point, in metres."""
+    hide: float = 0.2
+    """How often the optional fields are hidden."""
+
+    # The chances of other changes to a piece. None leaves it to what suits the data.
+    edges: float = 0.3
+    uneven: float = 0.1
+    noise: float = 0.15
+    repeats: float = 0.05
+    strips: float | None = None
+    surface: float | None = None
+    terrain: float | None = None
+    halls: float | None = None
+    wires: float | None = None
+    generated: float | None = None
+    """The share of the pieces that are scanned from generated scenes."""
+
+    def __post_init__(self) -> None:
+        shares = self.stretch, self.stretch_up, 1 - self.thin
+        least = min(self.slope, self.jitter, self.sparsest, *self.favour.values())
+        if self.points < 1 or not all(0 <= x < 1 for x in shares) or least < 0:
+            raise ValueError("points and thin must be above 0, stretch below 1, and none negative")
+        for name in "hide", "edges", "uneven", "noise", "repeats", *_AIRBORNE_CHANCES:
+            if not 0 <= (getattr(self, name) or 0) <= 1:
+                raise ValueError(f"{name} is a chance, so it must be from 0 to 1")
+
+    def chances(self, inputs: ScanInputs, targets: Targets) -> dict[str, float]:
+        """Those that default to None. They suit landscapes whose codes are LAS's."""
+        given = {name: getattr(self, name) for name in _AIRBORNE_CHANCES}
+        needs = {"halls": las.BUILDING, "wires": las.WIRE, "generated": las.BUILDING}
+        chances = {}
+        for name, usual in _AIRBORNE_CHANCES.items():
+            codes = las.GROUND, needs.get(name, las.GROUND)
+            has_classes = IGNORED not in map(targets.generated, codes)
+            is_possible = has_classes and not (name == "generated" and inputs.fields)
+            if given[name] and not is_possible and name not in ("strips", "surface"):
+                fields = ", and no inputs.fields" if name == "generated" else ""
+                wanted = " and ".join(map(str, sorted({*codes})))
+                raise ValueError(
+                    f"crops.{name} needs LAS's codes, with {wanted} as classes{fields}"
+                )
+            suits = is_possible and inputs.metres(1) >= _AIRBORNE_VOXEL
+            chances[name] = (usual if suits else 0) if given[name] is None else given[name]
+        return chances
+
+
+_AIRBORNE_CHANCES = {
+    "strips": 0.1,
+    "surface": 0.03,
+    "terrain": 0.25,
+    "halls": 0.05,
+    "wires": 0.15,
+    "generated": 0.1,
+}
+
+
+class Crops:
+    def __init__(
+        self, survey: Survey, inputs: ScanInputs, targets: Targets, cropping: Cropping
+    ) -> None:
+        self.survey, self.inputs, self.targets, self.how = survey, inputs, targets, cropping
+        self.chances = cropping.chances(inputs, targets)
+        self._kept: OrderedDict[Path, Stock] = OrderedDict()
+        paths = survey.scans.paths
+        sizes = np.array([survey.sizes.get(path, survey.typical_size) for path in paths], float)
+        names = [str(path.parent if cropping.by_site else path) for path in paths]
+        site = np.unique(names, return_inverse=True)[1]
+        weights = sizes * np.bincount(site, sizes)[site] ** (cropping.by_size - 1)
+        for pattern, factor in cropping.favour.items():
+            weights *= [factor if path.absolute().match(pattern) else 1 for path in paths]
+        self.shares = weights / weights.sum()
+        """How often each scan is drawn."""
+
+    def draw(self, rng: np.random.Generator) -> tuple[Piece, Piece]:
+        """A piece as wide as the context sees, and its middle."""
+        how, chances = self.how, self.chances
+
+        def maybe(piece: Piece, *changes: tuple[float, Change]) -> Piece:
+            for chance, change in changes:
+                if rng.random() < chance and len(changed := change(piece, rng)):
+                    piece = changed
+            return piece
+
+        piece = self._generated(rng) if rng.random() < chances["generated"] else None
+        if piece is None:
+            piece = maybe(
+                self._real(rng),
+                (chances["surface"], sensor.as_surface),
+                (chances["halls"], with_hall),
+                (chances["terrain"], on_terrain),
+            )
+        piece = maybe(
+            piece,
+            (chances["wires"], with_wires),
+            (how.uneven, sensor.with_uneven_density),
+            (chances["strips"], sensor.with_offset_strip),
+            (how.edges, frame.with_edges),
+        )
+        piece = maybe(_ignored_if_groundless(piece), (how.noise, with_noise))
+        piece = frame.posed(piece, how.rotate, (how.stretch, how.stretch_up), how.slope, rng)
+        piece = sensor.with_jitter(piece, how.jitter, rng) if how.jitter else piece
+        wide = sensor.with_other_fields(piece, self.inputs.optional, how.hide, rng)
+        piece = maybe(self._middle(wide), (how.repeats, sensor.with_repeats))
+        shift = rng.uniform(0, 1000 * wide.voxel, 3)  # against the grid
+        return wide.moved(wide.points + shift), piece.moved(piece.points + shift)
+
+    def _radius(self, rng: np.random.Generator) -> float:
+        reach = self.inputs.metres(self.inputs.reach) if self.inputs.context else 0
+        return reach * log_uniform(rng, 0.16, 0.75)
+
+    def _real(self, rng: np.random.Generator) -> Piece:
+        """Half the time, a class is drawn for the middle."""
+        stock = self._stock(self.survey.scans.paths[rng.choice(len(self.shares), p=self.shares)])
+        centre = int(rng.integers(len(stock.points)))
+        if stock.centres and rng.random() < 0.5:
+            centre = int(rng.choice(stock.centres[rng.integers(len(stock.centres))]))
+        least = min(max(self.how.thin, self.how.sparsest / stock.density), 1)
+        kept, points = least ** max(0.0, rng.uniform(-1, 1)), _POINTS_IN_A_VOXEL * self.how.points
+        return stock.cut(centre, kept, round(points), self._radius(rng), rng)
+
+    def _generated(self, rng: np.random.Generator) -> Piece | None:
+        densest = 4 / self.inputs.metres(1) ** 2
+        densities = max(1.5 * self.how.sparsest, densest * self.how.thin / 8), densest
+        points, radius = round(1.5 * self.how.points), max(self._radius(rng), 20)
+        piece = generated_piece(self.inputs, self.targets, points, radius, densities, rng)
+        return piece if len(piece) else None
+
+    def _middle(self, piece: Piece) -> Piece:
+        radii, most = piece.radii, round(_POINTS_IN_A_VOXEL * self.how.points)
+        rows = np.sort(radii.argpartition(most)[:most]) if len(piece) > most else radii >= 0
+        piece, finest = piece[rows], self.inputs.levels[0]
+        sides = self.inputs.metres(finest.side) * np.array([1, 1, finest.height])
+        voxel, centres, _ = core.voxelize(piece.points, sides.tolist(), 1)
+        if len(centres) <= self.how.points:
+            return piece
+        radii = np.hypot(centres[:, 0], centres[:, 1])
+        return piece[radii[voxel] <= np.partition(radii, self.how.points - 1)[self.how.points - 1]]
+
+    def _stock(self, path: Path) -> Stock:
+        if path not in self._kept:
+            while self._kept and sum(len(s.points) for s in self._kept.values()) > _KEPT_POINTS:
+                self._kept.popitem(last=False)
+            scans, las_codes = self.survey.scans, self.survey.las_codes
+            self._kept[path] = Stock(scans, path, self.inputs, self.targets, las_codes)
+        return self._kept[path]
+
+
+def _ignored_if_groundless(piece: Piece) -> Piece:
+    """With no ground in sight, nothing tells a roof or a lake from a field."""
+    if piece.targets.generated(las.GROUND) == IGNORED or piece.may_be(las.GROUND).mean() > 0.01:
+        return piece
+    is_level = piece.may_be(las.BUILDING) | piece.may_be(las.WATER)
+    return dataclasses.replace(piece, truth=np.where(is_level, IGNORED, piece.truth))

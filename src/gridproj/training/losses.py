@@ -1,0 +1,56 @@
+"""The losses on classes."""
+
+import torch
+from torch import Tensor
+
+from gridproj.labels import IGNORED
+
+
+def class_loss(
+    logits: Tensor, truth: Tensor, allowed: Tensor, weights: Tensor, iou_weight: float
+) -> Tensor:
+    """-log of the probability of what a label allows, plus one less a soft mIoU.
+
+    Args:
+        logits: (n, classes).
+        truth: (n,) targets, or IGNORED. Those points add nothing.
+        allowed: (targets, classes), as 0 or 1. Target c is class c alone.
+        weights: (targets,).
+    """
+    probabilities = logits.float().T.contiguous().softmax(0)
+    counted, targets = truth != IGNORED, truth.clamp(min=0)
+    right = probabilities * allowed.T.index_select(1, targets)
+    own, weight = right.sum(0), weights[targets] * counted
+    loss = -((own + 1e-12).log() * weight).sum() / weight.sum().clamp(min=1)
+    if iou_weight:
+        both, true = (
+            torch.zeros_like(weights).index_add(0, targets, x * counted)[: logits.shape[1]]
+            for x in (own, 1.0)
+        )
+        false = ((probabilities - right) * counted).sum(1)
+        share = true / (true + 20)  # a class with a few points here says little
+        missed = 1 - both / (true + false + 1)
+        loss = loss + iou_weight * (missed * share).sum() / share.sum().clamp(min=1)
+    return loss
+
+
+def part_loss(logits: Tensor, labels: Tensor, parts: Tensor, iou_weight: float) -> Tensor:
+    """Cross-entropy, plus one less a soft form of each shape's mIoU. Ignored points add nothing.
+
+    Args:
+        logits: (B, N, P), among each shape's parts.
+        labels: (B, N) classes, or IGNORED.
+        parts: (B, P) classes, or -1.
+    """
+    log_probabilities = logits.mT.log_softmax(1)
+    truth = (labels[:, None] == parts[..., None]).float()
+    loss = -(log_probabilities * truth).sum() / truth.sum().clamp(min=1)
+    if iou_weight:
+        probabilities = log_probabilities.clamp(min=-30).exp() * (labels != IGNORED)[:, None]
+        both = (probabilities * truth).sum(2)
+        slack = (
+            labels.shape[1] / 1000
+        )  # a part that the shape lacks scores 1 if it is not predicted
+        ious = (both + slack) / ((probabilities + truth).sum(2) - both + slack)
+        loss = loss + iou_weight * (1 - (ious * (parts >= 0)).sum(1) / (parts >= 0).sum(1)).mean()
+    return loss

@@ -1,0 +1,1 @@
+"""Generated airborne scans, for what few surveys show: cliffs, terraces, halls and bridges."""

@@ -1,0 +1,96 @@
+"""A labelled scan in memory, from which pieces of any density are cut quickly."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from gridproj import las_codes as las
+from gridproj._core import core
+from gridproj.datasets.scans import ScanSet
+from gridproj.features.fields import encoded_fields
+from gridproj.features.scan_inputs import ScanInputs
+from gridproj.io import about
+from gridproj.labels import IGNORED
+from gridproj.training.augment.piece import Piece
+from gridproj.training.targets import Targets
+
+_CENTRES = 1000  # remembered for each target
+_CELL = 0.6  # of the context's finest side: a cell's lowest point stands for it there
+
+
+class Stock:
+    """Its points are sorted into cells, the lowest first, and the cells are sorted by x.
+
+    Attributes:
+        density: the points over a square metre of the area that has any.
+        centres: some rows of each target that is one class alone.
+    """
+
+    def __init__(
+        self, scans: ScanSet, path: Path, inputs: ScanInputs, targets: Targets, las_codes: bool
+    ) -> None:
+        self.inputs, self.targets = inputs, targets
+        cloud, codes, counted = scans.read_in_metres(path)
+        own, which = np.unique(codes, return_inverse=True)
+        vague = scans.data.vague_codes(path)
+        truth = np.array([targets.any_of(vague.get(c, [c])) for c in own.tolist()], np.int16)[which]
+        truth[~counted] = IGNORED
+        left_out = las.is_left_out(cloud.fields | {"classification": codes}, len(cloud), las_codes)
+        if not left_out.all():
+            cloud, truth = cloud[~left_out], truth[~left_out]
+        else:
+            truth[:] = IGNORED
+        with about(path):
+            fields = encoded_fields(cloud, inputs)
+
+        points = cloud.points - np.median(cloud.points[:: 1 + len(cloud) // 1000], axis=0)
+        side = _CELL * inputs.metres(inputs.context[0].side if inputs.context else 10)
+        cell, centres, sizes = core.voxelize(points, [side] * 3, 1)
+        by_x = centres[:, 0].argsort()
+        order = np.lexsort((points[:, 2], by_x.argsort()[cell]))
+        self.points, self.fields = points[order].astype(np.float32), fields[order]
+        self.truth, self.sizes = truth[order], sizes[by_x]
+        self.x, self.y = np.ascontiguousarray(centres[by_x, :2].T, np.float32)
+        self.firsts, self.side = self.sizes.cumsum() - self.sizes, side
+        columns = len(core.voxelize(centres, (4 * side, 4 * side, np.inf), 1)[2])
+        self.density = len(points) / (columns * (4 * side) ** 2)
+        sure = np.unique(self.truth[(self.truth >= 0) & (self.truth < targets.allowed.shape[1])])
+        rows = (np.flatnonzero(self.truth == target) for target in sure)
+        self.centres = [each[:: 1 + len(each) // _CENTRES].copy() for each in rows]
+
+    def cut(
+        self, centre: int, kept: float, points: int, radius: float, rng: np.random.Generator
+    ) -> Piece:
+        """Around a row, with a share of the points kept.
+
+        It has about `points` in its middle, and then out to `radius` only each cell's lowest.
+        """
+        origin = self.points[centre]
+        reach = max(radius, 2 * math.sqrt(points / (kept * self.density)), 2 * self.side)
+        first, last = self.x.searchsorted([origin[0] - reach, origin[0] + reach])
+        squares = (self.x[first:last] - origin[0]) ** 2 + (self.y[first:last] - origin[1]) ** 2
+        cells = np.flatnonzero(squares < reach**2)
+        squares = squares[cells]
+        cells += first
+        ring = np.sqrt(squares) // (self.side / 2)
+        within = np.bincount(ring.astype(int), self.sizes[cells]).cumsum() * kept
+        is_middle = ring <= max(within.searchsorted(points), 2)
+
+        middle, outer = cells[is_middle], cells[~is_middle & (squares < radius**2)]
+        sizes = self.sizes[middle]
+        rows = (self.firsts[middle] - sizes.cumsum() + sizes).repeat(sizes) + np.arange(sizes.sum())
+        rows = rows[(rng.random(len(rows)) < kept) | (rows == centre)]
+        lowest_kept = rng.geometric(kept, len(outer)) - 1
+        rows = np.append(rows, (self.firsts[outer] + lowest_kept)[lowest_kept < self.sizes[outer]])
+        return Piece(
+            (self.points.take(rows, 0) - origin).astype(np.float64),
+            self.fields.take(rows, 0),
+            self.truth[rows],
+            self.inputs.names,
+            self.targets,
+            self.inputs.metres(1),
+            kept * self.density,
+        )

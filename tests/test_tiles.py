@@ -1,0 +1,83 @@
+"""Large scans in pieces."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from clouds import AWKWARD
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import KDTree
+from towns import town
+
+import gridproj
+from gridproj.inference import spill, tiles
+from gridproj.inference.spill import Box, SpillFile
+from gridproj.inference.staged import StagedScan
+
+
+@pytest.fixture(scope="module")
+def model():
+    return gridproj.load_model("aerial-lidar", "cpu")
+
+
+def tiles_of(model, points, most):
+    with closing(StagedScan(model.settings, len(points), None)) as scan:
+        chunks = [gridproj.PointCloud(each) for each in np.array_split(points, 3) if len(each)]
+        scan.read(chunks, "m", None, 1)
+        return list(tiles.tiles(scan, most, model.runtime))
+
+
+@given(st.lists(st.floats(-1, 41), min_size=4, max_size=4), st.booleans())
+def test_a_spill_file_finds_what_is_in_a_box(tmp_path_factory, corners, on_disk):
+    records = np.zeros(12_000, [("xyz", "f8", 3), ("row", "i8")])
+    records["xyz"], records["row"] = town(12_000).points.round(), np.arange(12_000)
+    box = Box(*np.round(corners))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spill, "_IN_MEMORY", 1000)
+        patch.setattr(spill, "_MOST_SAMPLED", 300)
+        folder = tmp_path_factory.getbasetemp() if on_disk else None
+        with closing(SpillFile(records.dtype, folder)) as file:
+            for chunk in np.array_split(records, 4):
+                file.add(chunk, 1)
+            found = file.within(box)
+    x, y, _ = records["xyz"].T
+    expected = records[(x >= box.west) & (x < box.east) & (y >= box.south) & (y < box.north)]
+    assert np.array_equal(found[found["row"].argsort()], expected)
+    assert len(file.sample) * file.step == pytest.approx(12_000, rel=0.02)
+
+
+@pytest.mark.parametrize("kind", ["coplanar", "identical", "collinear", "islands"])
+@pytest.mark.parametrize("n", [1, 17, 10_001, 40_000])
+def test_tiles_own_each_point_once(model, kind, n):
+    owned = [tile.rows[tile.is_own] for tile in tiles_of(model, AWKWARD[kind](n), 10_000)]
+    assert np.array_equal(np.sort(np.concatenate(owned)), np.arange(n))
+    assert kind == "identical" or max(map(len, owned)) < 12_000
+
+
+def test_a_tile_sees_its_margin(model):
+    points = town(60_000).points * [1, 1, 0]
+    everywhere, pieces = KDTree(points), tiles_of(model, points, 15_000)
+    assert len(pieces) >= 4
+    for tile in pieces:
+        own = tile.points[tile.is_own][::50]
+        seen = (
+            tree.query_ball_point(own, 5.99, return_length=True)
+            for tree in (everywhere, KDTree(tile.points))
+        )
+        assert np.array_equal(*seen)
+
+
+@pytest.mark.parametrize("spread", [1, 6])
+def test_the_size_of_tiles_and_regions_hardly_changes_a_label(model, monkeypatch, spread):
+    points = town(80_000).points * [spread, spread, 1]
+    whole = model.predict(points)
+    monkeypatch.setattr(tiles, "_CONTEXT_POINTS", 8000)
+    assert (model.predict(points, tile=10_000) == whole).mean() > 0.995
+
+
+def test_a_scan_in_many_chunks_is_labelled_as_in_one(model, monkeypatch):
+    cloud = town(30_000)
+    whole = model.predict(cloud)
+    monkeypatch.setattr("gridproj.inference.scans._CHUNK", 7000)
+    assert (model.predict(cloud) == whole).mean() > 0.999
