@@ -71,4 +71,6 @@ add_custom_command(
 Python_add_library(_loops MODULE _loops.c WITH_SOABI)
 install(TARGETS _loops LIBRARY DESTINATION gridproj)
 
-install(DIRECTORY models/aerial-lidar DESTINATION gridproj/models)
+# A ready-made model is a folder. Of those for research, this wheel has only the recipes.
+install(DIRECTORY models/ DESTINATION gridproj/models PATTERN research EXCLUDE)
+install(DIRECTORY models/research/ DESTINATION gridproj/models FILES_MATCHING PATTERN recipe.toml)

@@ -3,7 +3,7 @@ WERROR ?= OFF
 SIMD ?= generic
 MINUTES ?= 10
 BIN := $(CURDIR)/.venv/bin
-COMPILED := pyproject.toml CMakeLists.txt $(wildcard cpp/*/* src/gridproj/*.pyx models/aerial-lidar/*)
+COMPILED := pyproject.toml CMakeLists.txt $(wildcard cpp/*/* src/gridproj/*.pyx models/*/*.* models/*/*/recipe.toml)
 MODELS := $(wildcard models/research/*.toml models/research/*/*.*)
 
 .PHONY: demo test lint format bench gpu sanitize races fuzz dist check-dist
@@ -68,11 +68,11 @@ dist: .venv/gridproj
 	$(BIN)/python -m build --wheel --outdir dist models/research
 	$(BIN)/twine check --strict dist/*
 
-# As a user would: an empty environment, away from the checkout.
+# As a user would: an empty environment with no torch, away from the checkout.
 check-dist: dist
 	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; cd "$$folder"; \
-	$(PYTHON) -m venv env; env/bin/pip install -q --no-compile $(CURDIR)/dist/gridproj-*.whl; \
-	env/bin/gridproj demo; test -s gridproj-demo.png
+	$(PYTHON) -m venv env; env/bin/pip install -q --no-compile $(CURDIR)/dist/*.whl; \
+	env/bin/python $(CURDIR)/tests/from_the_wheels.py; du -sm env
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

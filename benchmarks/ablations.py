@@ -2,6 +2,7 @@
 
     python benchmarks/ablations.py parts SHAPENETPART_FOLDER
     python benchmarks/ablations.py street STREET_FOLDER
+    python benchmarks/ablations.py aerial DATA_FOLDER
 
 Each takes about half an hour, and goes on where it stopped.
 """
@@ -14,8 +15,11 @@ from gridproj.training import train
 BUDGETS = {
     "parts": ["training.epochs=1"],
     "street": ["training.epochs=8", "crops.points=24000"],
+    "aerial": ["training.epochs=1.5"],
 }
 SCORES = {"parts": ["instance_miou", "class_miou"], "street": ["miou", "accuracy"]}
+SCORES["aerial"] = SCORES["street"]
+KINDS = {"street-lidar": "street", "aerial-lidar": "aerial"}
 RUNS = {
     "shapenet-parts": [
         [],
@@ -30,6 +34,11 @@ RUNS = {
         ["projection.shuffle=true"],
         *([f"network.kernels=[{k}]"] for k in (1, 3)),
         *([f"network.kernels=[{k}]", "network.skips=false"] for k in (1, 3)),
+    ],
+    "aerial-lidar": [
+        [*network, f"training.seed={seed}"]
+        for network in ([], ["network.kind=mugnet", "partition.share=0.08"])
+        for seed in (0, 1)
     ],
     "street-lidar": [
         [],
@@ -48,7 +57,7 @@ if __name__ == "__main__":
     budget = [*BUDGETS[kind], "training.threads=1", "training.validations=1"]
     print(f"| recipe | change | {' | '.join(SCORES[kind])} |\n|---|---|---|---|")
     for recipe, changes in RUNS.items():
-        for i, change in enumerate(changes * (recipe.startswith("street") == (kind == "street"))):
+        for i, change in enumerate(changes if KINDS.get(recipe, "parts") == kind else []):
             folder = Path("build/benchmarks/ablations", f"{recipe}-{i}")
             val = train(recipe, data, folder, settings=budget + change).facts["val"]
             scores = " | ".join(f"{val[name]:.1f}" for name in SCORES[kind])

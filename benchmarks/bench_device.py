@@ -29,7 +29,8 @@ def finished(call):
 def bench_the_u_nets(race, report):
     clouds = inputs.objects(2 if DEVICE == "cpu" else 32)
     images, idx = (np.stack(each) for each in zip(*gridproj.project_batch(clouds), strict=True))
-    paper, parts = (gridproj.load_model(f"shapenet-{name}", DEVICE) for name in ("paper", "parts"))
+    paper = gridproj.load_model("shapenet-paper", DEVICE, runtime="torch")
+    parts = gridproj.load_model("shapenet-parts", DEVICE)
     images, points = (torch.from_numpy(each).to(DEVICE) for each in (images, clouds))
     idx, category = torch.from_numpy(idx), torch.zeros(len(clouds), dtype=torch.long, device=DEVICE)
     calls = {
@@ -54,7 +55,7 @@ def bench_the_u_nets(race, report):
 
 
 def bench_mugnet(race, report):
-    net = gridproj.load_model("street-lidar", DEVICE).runtime.network.mugnet
+    net = gridproj.load_model("street-lidar", DEVICE, runtime="torch").runtime.network.mugnet
     graphs = {n: [each.to(DEVICE) for each in inputs.rooms(n)] for n in (1, 5, 12, 34, 45)}
     seconds = race({n: finished(lambda g=graph: net(*g)) for n, graph in graphs.items()}, 3)
     rows = [[n, f"{t:.3f}"] for n, t in seconds.items()]

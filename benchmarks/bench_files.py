@@ -1,10 +1,7 @@
 """Reading files, drawing, and starting the command."""
 
 import json
-import subprocess
-import sys
 from functools import partial
-from pathlib import Path
 
 import inputs
 import laspy
@@ -108,24 +105,3 @@ def bench_plot(race, report, tmp_path):
         "plot.projection to a PNG",
         [["points", "seconds"], *([f"{n:,}", f"{t:.2f}"] for n, t in seconds.items())],
     )
-
-
-def bench_cold_start(race, report, tmp_path):
-    np.savetxt(tmp_path / "shape.pts", np.vstack(inputs.objects(2))[:2700], "%.5f")
-    commands = {
-        'python -c "import numpy"': [sys.executable, "-c", "import numpy"],
-        'python -c "import torch"': [sys.executable, "-c", "import torch"],
-    }
-    for line in (
-        "--help",
-        "project shape.pts -o out.npz --force",
-        "segment shape.pts --model shapenet-parts -o out.ply --force",
-    ):
-        commands[f"gridproj {line}"] = [Path(sys.executable).with_name("gridproj"), *line.split()]
-    run = partial(subprocess.run, cwd=tmp_path, check=True, capture_output=True)
-    seconds = race({name: partial(run, command) for name, command in commands.items()}, 9)
-    numpy, torch = list(seconds.values())[:2]
-    rows = [
-        [name, f"{t:.3f}", f"{t / numpy:.2f}", f"{t / torch:.2f}"] for name, t in seconds.items()
-    ]
-    report("From a cold start", [["", "seconds", "times numpy's", "times torch's"], *rows])

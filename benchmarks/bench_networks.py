@@ -51,15 +51,17 @@ def bench_points_to_labels(race, report):
     models = {
         name: gridproj.load_model(name, "cpu") for name in ("shapenet-paper", "shapenet-parts")
     }
-    net = models["shapenet-paper"].runtime.network.unet
+    net = gridproj.load_model("shapenet-paper", "cpu", runtime="torch").runtime.network.unet
 
     @torch.inference_mode()
     def as_the_paper():
         return [dense(net, *recipe(points)).argmax(1) for points in clouds]
 
     calls = {"the paper's recipe and dense network": as_the_paper}
-    calls |= {name: lambda m=m: [m.predict(p) for p in clouds] for name, m in models.items()}
-    calls["shapenet-parts, as a list"] = lambda: models["shapenet-parts"].predict(clouds)
+    calls |= {
+        name: lambda m=m: [m.predict(p, threads=1) for p in clouds] for name, m in models.items()
+    }
+    calls["shapenet-parts, as a list"] = lambda: models["shapenet-parts"].predict(clouds, threads=1)
     seconds = race(calls, 5)
     base = next(iter(seconds.values()))
     rows = [
@@ -77,7 +79,9 @@ def bench_other_sizes_and_the_loader(race, report):
     images = datasets.ProjectedShapes(
         datasets.ShapeSet(shapes, model.labels), augmentation=datasets.Augmentation(rotate=180)
     )
-    calls = {f"predict, {n:,} points": lambda p=p: model.predict(p) for n, p in clouds.items()}
+    calls = {
+        f"predict, {n:,} points": lambda p=p: model.predict(p, threads=1) for n, p in clouds.items()
+    }
     calls["DataLoader, 128 images with masks, no workers"] = lambda: all(
         DataLoader(images, 8, collate_fn=datasets.collate)
     )

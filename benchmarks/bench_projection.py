@@ -13,8 +13,8 @@ from scipy.spatial.distance import pdist, squareform
 
 import gridproj
 from gridproj._core import core
-from gridproj._tree import choose_tree
 from gridproj.metrics import collision_rate, neighbour_recall
+from gridproj.projection.tree import choose_tree
 
 ours = partial(gridproj.project, threads=1)
 

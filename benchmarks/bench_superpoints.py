@@ -71,8 +71,8 @@ def bench_beside_cut_pursuit(name, peer, race, report):
     count = int(ids.max()) + 1
     calls = {
         "geometric": partial(gridproj.superpoints, cloud.points, count=count, threads=1),
-        "learned": partial(model.superpoints, cloud, count=count),
-        "labels": partial(model.predict, cloud),
+        "learned": partial(model.superpoints, cloud, count=count, threads=1),
+        "labels": partial(model.predict, cloud, threads=1),
     }
     seconds = race(calls, 5)
     slow = min(slow, peer(cloud.points, model_name)[1], key=sum)

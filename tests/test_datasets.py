@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 
 from gridproj import metrics
 from gridproj.datasets import Augmentation, ProjectedShapes, Projection, collate, load_shapes
-from gridproj.features.shapes import TURNS, poses, sample_rows
+from gridproj.features.objects import TURNS, poses, sample_rows
 
 POINTS = np.random.default_rng(0).random((2, 40, 3)).astype("f4").round(4)
 CODES = np.stack([12 + np.arange(40) % 4, 47 + np.arange(40) % 3])  # a chair and a table

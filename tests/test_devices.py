@@ -10,6 +10,7 @@ from towns import town
 
 import gridproj
 from gridproj import shapes
+from gridproj.nn import layers
 from gridproj.training import train
 from gridproj.training.parts import PartTask
 from gridproj.training.recipe import load_recipe
@@ -20,6 +21,7 @@ CHAIRS = [shapes.chair(n, n)[0] for n in (300, 2048, 5000)]
 CLOUDS = {
     "shapenet-parts": CHAIRS,
     "shapenet-paper": CHAIRS,
+    "street-lidar": [town(n, n).points / 2 for n in (9000, 5)],
     "aerial-lidar": [town(n, n) for n in (9000, 5, 20_000)],
 }
 
@@ -44,26 +46,39 @@ def test_the_fake_tensors_catch_a_mix_up(pretend):
 
 @pytest.mark.parametrize("name", CLOUDS)
 def test_prediction_in_batches_keeps_to_its_device(pretend, name):
-    model = gridproj.load_model(name, "cpu")
+    model = gridproj.load_model(name, runtime="torch", device="cpu")
     expected = [model.predict(cloud) for cloud in CLOUDS[name]]
     assert agreement(model.predict(CLOUDS[name]), expected) > 0.999
     with pretend:
         move(model.runtime.network)
-        assert model.device == CUDA
-        assert agreement(model.predict(CLOUDS[name]), expected) > 0.999
+        assert model.device == "cuda:0"
+        assert agreement(model.predict(CLOUDS[name], threads=1), expected) > 0.999
 
 
 @pytest.mark.parametrize(("kind", "fixture"), [(PartTask, "workshop"), (ScanTask, "survey")])
 def test_the_losses_keep_to_their_device(pretend, request, kind, fixture):
     root = request.getfixturevalue(fixture)
     task = kind(load_recipe(root / "recipe.toml"), root / "data")
-    batch = default_convert(task.batch(0, 0.9))
+    batch = default_convert(task.batches(0, 0.9))
     expected = task.loss(batch).item()
     move(task.trained)
     with pretend:
         loss = task.loss(tree_map_only(torch.Tensor, moved, batch))
     loss.backward()
     assert loss.item() == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_gpu_never_gathers_all_neighbours_at_once(pretend, monkeypatch):
+    monkeypatch.setattr(layers, "_MOST_GATHERED", 4000)
+    gathered, plain = [], layers.rows_of
+    monkeypatch.setattr(layers, "rows_of", lambda t, rows: gathered.append(rows) or plain(t, rows))
+    rows, groups = torch.randn(500, 8), torch.randint(500, (300, 16))
+    expected = rows[groups].amax(1)
+    for learns in False, True:
+        with pretend:
+            found = layers.group_max(moved(rows.clone().requires_grad_(learns)), moved(groups))
+        assert torch.equal(found, expected)
+    assert max(8 * each.numel() for each in gathered) <= 4000
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -84,7 +99,7 @@ def test_tensors_are_taken_as_points(pretend, dtype):
 def test_cuda_agrees_with_the_cpu(name):
     model = gridproj.load_model(name)
     found = model.predict(CLOUDS[name])
-    assert model.device.type == "cuda"
+    assert model.device.startswith("cuda")
     assert agreement(found, gridproj.load_model(name, "cpu").predict(CLOUDS[name])) > 0.98
     assert agreement(found, model.predict(CLOUDS[name])) == 1
 

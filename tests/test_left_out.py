@@ -37,11 +37,12 @@ def model():
 @pytest.mark.parametrize(("code", "withheld"), [(7, 0), (18, 0), (7, 1), (1, 1)])
 def test_they_change_no_other_label_or_score(model, tmp_path, code, withheld):
     cloud, n = with_strays(code, withheld), len(CLEAN)
-    codes, confidence = model.segment(cloud)
+    found = model.segment(cloud)
+    codes = found.codes
     assert (codes[:n] == model.predict(CLEAN)).mean() > 0.999
     if code == 1:
         assert set(codes[n:]) <= set(codes[:n])
-        assert not confidence[n:].any()
+        assert not found.confidence[n:].any()
     else:
         assert set(codes[n:]) == {code}
     ids = model.superpoints(cloud, count=50)

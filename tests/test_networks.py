@@ -6,13 +6,15 @@ import torch
 from clouds import AWKWARD, chair
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
 from torch import nn
 from torch.nn import functional as F
 
 import gridproj
-from gridproj.features.shapes import normalised
+from gridproj.features.blocks import block_arrays
+from gridproj.features.objects import normalised
 from gridproj.nn import MultiScaleUNet, PatchUNet
-from gridproj.nn.blocks import blocks_of
 from gridproj.nn.layers import group_max
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -114,18 +116,23 @@ def test_group_max_and_its_gradient():
 
 
 def test_blocks_agree_with_brute_force():
-    points, idx = projected([chair(700)], clusters=9)
-    blocks, xyz, pixels = blocks_of(points, idx, (16, 16)), points[0].numpy(), idx[0].numpy()
-    for members, centre in zip(blocks.members.numpy(), blocks.centres[0], strict=True):
+    points, idx = (each.numpy() for each in projected([chair(700)], clusters=9))
+    blocks, xyz, pixels = block_arrays(points, idx, (16, 16)), points[0], idx[0]
+    centres = blocks["centres"][0]
+    for members, centre in zip(blocks["members"], centres, strict=True):
         same_quarter = (pixels // 8 == pixels[members[0]] // 8).all(axis=1)
         assert set(members) == set(np.flatnonzero(same_quarter))
         np.testing.assert_allclose(centre, xyz[same_quarter].mean(axis=0), atol=1e-5)
     for i in range(0, 700, 50):
-        window = xyz[abs(pixels - pixels[i]).max(axis=1) <= 1]
-        spread = window.var(axis=0)
-        np.testing.assert_allclose(
-            blocks.down[i, 9:12], 2 * spread / (spread.sum() + 1e-5), atol=2e-3
-        )
+        spread = xyz[abs(pixels - pixels[i]).max(axis=1) <= 1].var(axis=0)
+        expected = 2 * spread / (spread.sum() + 1e-5)
+        np.testing.assert_allclose(blocks["down"][0, i, 9:12], expected, atol=2e-3)
+    mix = softmax(-100 * cdist(xyz, centres, "sqeuclidean"), axis=1)
+    np.testing.assert_allclose(blocks["mix"][0], mix, atol=1e-5)
+    np.testing.assert_allclose(blocks["up"][0, :, 3:6], 10 * (xyz - mix @ centres), atol=1e-4)
+    squares = cdist(centres, centres, "sqeuclidean")
+    np.testing.assert_allclose(blocks["attention"][0, 1], (-10 * squares).clip(-20), atol=1e-4)
+    assert np.array_equal(blocks["neighbours"], squares.argsort(axis=1)[:, :8])
 
 
 def test_a_cloud_scores_the_same_alone_shuffled_or_in_a_batch():

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,7 +81,10 @@ def test_damaged_and_newer_models_are_refused(trained, tmp_path, monkeypatch):
         with pytest.raises(ValueError, match=rf"a\.safetensors: .*{cause}"):
             gridproj.load_model(path)
     description, weights = store.load_file(trained / store.FILE_NAME)
-    for change, cause in ({"format_version": 3}, "upgrade gridproj"), ({"network": {}}, "not fit"):
+    for change, cause in (
+        ({"format_version": 3}, "upgrade gridproj"),
+        ({"projection": {"x": 1}}, "not fit"),
+    ):
         store.save_file(path, description | change, weights, overwrite=True)
         with pytest.raises(ValueError, match=cause):
             gridproj.load_model(path)
@@ -92,25 +96,25 @@ def without(module, folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize(
-    ("module", "advice"), [("torch", ".[nn]"), ("gridproj_research", "models/research")]
-)
-def test_what_is_missing_says_how_to_install_it(tmp_path, module, advice):
-    result = without(
-        module, tmp_path, "segment", "a.ply", "--model", "shapenet-parts", "-o", "b.ply"
-    )
-    assert_one_line_error(result, "pip install", advice)
-    assert advice in without(module, tmp_path, "demo").stdout
+def test_what_is_missing_says_how_to_install_it(tmp_path):
+    segment = "segment", "a.ply", "-o", "b.ply", "--model"
+    result = without("gridproj_research", tmp_path, *segment, "shapenet-parts")
+    assert_one_line_error(result, "pip install", "models/research")
+    assert "models/research" in without("gridproj_research", tmp_path, "demo").stdout
     assert (tmp_path / "gridproj-demo.png").exists()
+    old = Path(__file__).with_name("stored") / "v1/parts"
+    assert_one_line_error(without("torch", tmp_path, *segment, old), "pip install", ".[nn]")
+    (tmp_path / "a.e57").write_bytes(b"ASTM-E57")
+    assert_one_line_error(without("pye57", tmp_path, "info", "a.e57"), "pip install pye57")
 
 
-def test_segment_keeps_rows_and_fields_and_never_loads_lightning(model, trained, tmp_path):
+def test_segment_keeps_rows_and_fields_and_needs_no_torch(model, trained, tmp_path):
     points, codes = labelled("chair")
     points[5] = np.nan
     gridproj.write(tmp_path / "a.ply", gridproj.PointCloud(points, {"classification": codes > 10}))
     np.savetxt(tmp_path / "b.xyz", labelled("table")[0])
     result = without(
-        "lightning",
+        "torch",
         tmp_path,
         "segment",
         "a.ply",

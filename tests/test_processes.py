@@ -59,6 +59,16 @@ def test_a_failing_task_stops_the_others_and_is_the_one_reported():
         core.parallel_for(10_000, task, 3)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_tasks_own_interrupted_error_is_not_swallowed(threads):
+    def task(i):
+        if i == 2:
+            raise InterruptedError("the cause")
+
+    with pytest.raises(InterruptedError, match="the cause"):
+        core.parallel_for(100, task, threads)
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 @pytest.mark.parametrize(
     "call",

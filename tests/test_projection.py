@@ -7,8 +7,8 @@ from hypothesis.extra import numpy as arrays
 from scipy.spatial.distance import cdist
 
 import gridproj
-from gridproj._tree import choose_tree
 from gridproj.metrics import neighbour_recall
+from gridproj.projection.tree import choose_tree
 
 DISTANCES = ["delaunay", "hops", "knn", "euclidean"]
 

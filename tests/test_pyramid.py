@@ -92,7 +92,7 @@ def test_levels_are_linked_both_ways():
 
 def test_the_context_is_the_same_from_chunks_as_from_the_whole():
     points = town(30_000).points
-    parts = [part[pyramid.context_sample(part, INPUTS, 1)] for part in np.array_split(points, 7)]
+    parts = [part[pyramid.context_sample(part, INPUTS)] for part in np.array_split(points, 7)]
     whole, pieced = (
         np.unique(both(p)[0].voxels.centres, axis=0) for p in (points, np.vstack(parts))
     )

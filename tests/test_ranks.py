@@ -42,11 +42,9 @@ def test_the_ranks_batches_make_up_one_processs(request, monkeypatch, kind, fixt
     task = kind(load_recipe(root / "recipe.toml"), root / "data")
 
     def samples():
-        batch = task.batch(3, 0.5)
+        batch = task.batches(3, 0.5)
         clouds = (
-            batch["points"]
-            if kind is PartTask
-            else [each.centres for each in batch["grids"].voxels]
+            batch["posed"] if kind is PartTask else [each.centres for each in batch["grids"].voxels]
         )
         return [np.asarray(cloud).tobytes() for cloud in clouds]
 

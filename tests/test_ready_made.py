@@ -1,5 +1,6 @@
 """The ready-made models, on clouds unlike any that they were trained on."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -14,7 +15,7 @@ from gridproj.evaluation.scans import evaluate_scans
 from gridproj.inference import store
 from gridproj.training.recipe import load_recipe
 
-NAMES = ["aerial-lidar", *store.RESEARCH_MODELS]
+NAMES = ["aerial-lidar", "shapenet-paper", "shapenet-parts", "street-lidar"]
 FIRST_CODE = {"chair": 12, "table": 47}
 POSES = {"y": np.eye(3), "z": np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])}
 
@@ -29,9 +30,9 @@ def model(request):
 def test_category_pose_and_parts_are_worked_out(model, category, up):
     for seed, n in enumerate([500, 2048, 50_000]):
         points, parts = getattr(shapes, category)(n, seed)
-        codes, *found = model.segment(points @ POSES[up] * 700 + 1e4)
-        assert found == [category, up]
-        assert (codes == parts + FIRST_CODE[category]).mean() > 0.85
+        found = model.segment(points @ POSES[up] * 700 + 1e4)
+        assert (found.category, found.up) == (category, up)
+        assert (found.codes == parts + FIRST_CODE[category]).mean() > 0.85
 
 
 def test_a_mesh_is_labelled_from_its_surface(model):
@@ -48,10 +49,11 @@ def test_a_mesh_is_labelled_from_its_surface(model):
 def test_each_is_small_and_has_its_recipe_and_card(name):
     path, facts = store.find_model(name), gridproj.load_model(name).facts
     assert path.stat().st_size < 5e6
-    recipe = load_recipe(path.with_name("recipe.toml"))
-    assert recipe == recipe.model_validate(facts["recipe"])
+    trained = load_recipe(name, earlier=facts["recipe"])  # how it ran is no part of what it is
+    training = dataclasses.replace(trained.training, threads=None, validations=5)
+    assert load_recipe(name) == dataclasses.replace(trained, training=training)
     card = path.with_name("README.md").read_text()
-    assert ("non-commercial" in card) == (name in store.RESEARCH_MODELS)
+    assert ("non-commercial" in card) == store.is_for_research(name)
     assert f"{facts['val']['score']:.1f}" in card
 
 

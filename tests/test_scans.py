@@ -34,7 +34,10 @@ def accuracy(codes, cloud=CLOUD):
 
 def test_training_reaches_what_an_untrained_model_cannot(survey, model):
     torch.manual_seed(0)
-    val, network = load_scans(survey / "data", "val"), ScanNetwork(model.settings, 3).eval()
+    val, network = (
+        load_scans(survey / "data", "val"),
+        ScanNetwork(model.settings, model.labels).eval(),
+    )
     untrained = ScanModel(model.labels, model.settings, TorchRuntime(network))
     scores = evaluate_scans([(model, val)])
     assert scores["miou"] > 90 > 65 > evaluate_scans([(untrained, val)])["miou"]
@@ -67,11 +70,9 @@ def test_tiles_cost_little(model):
 @pytest.mark.parametrize("kind", ["identical", "collinear", "flat lattice", "islands", "outlier"])
 @pytest.mark.parametrize("n", [1, 5, 50])
 def test_tiny_and_awkward_scans(model, kind, n):
-    codes, probabilities = model.segment(
-        gridproj.PointCloud(AWKWARD[kind](n), {"intensity": np.ones(n)})
-    )
-    assert codes.shape == (n,)
-    assert ((probabilities > 0.33) & (probabilities <= 1)).all()
+    found = model.segment(gridproj.PointCloud(AWKWARD[kind](n), {"intensity": np.ones(n)}))
+    assert found.codes.shape == (n,)
+    assert ((found.confidence > 0.33) & (found.confidence <= 1)).all()
 
 
 def test_what_cannot_be_labelled_is_refused_with_the_cause(model):

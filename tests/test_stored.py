@@ -26,9 +26,9 @@ def test_a_model_of_scans_gives_the_same_labels(tmp_path):
     model, expected = gridproj.load_model(V1 / "scans", "cpu"), np.load(V1 / "labels.npz")
     model.save(tmp_path / "model.safetensors")
     for each in model, gridproj.load_model(tmp_path, "cpu"):
-        codes, confidence = each.segment(town(6000, 9))
-        assert (codes == expected["scans"]).mean() > 0.999
-        assert np.median(abs(confidence - expected["confidence"])) < 1e-3
+        found = each.segment(town(6000, 9))
+        assert (found.codes == expected["scans"]).mean() > 0.999
+        assert np.median(abs(found.confidence - expected["confidence"])) < 1e-3
 
 
 def test_a_model_of_parts_gives_the_same_labels():

@@ -22,10 +22,11 @@ def model():
 
 
 def tiles_of(model, points, most):
-    with closing(StagedScan(model.settings, len(points), None)) as scan:
+    with closing(StagedScan(model.settings, len(points), None, 1)) as scan:
         chunks = [gridproj.PointCloud(each) for each in np.array_split(points, 3) if len(each)]
-        scan.read(chunks, "m", None, 1)
-        return list(tiles.tiles(scan, most, model.runtime))
+        scan.read(chunks, "m", None)
+        tiles.map_tiles(scan, most, model.runtime, (found := []).append)
+    return found
 
 
 @given(st.lists(st.floats(-1, 41), min_size=4, max_size=4), st.booleans())
@@ -72,7 +73,7 @@ def test_a_tile_sees_its_margin(model):
 def test_the_size_of_tiles_and_regions_hardly_changes_a_label(model, monkeypatch, spread):
     points = town(80_000).points * [spread, spread, 1]
     whole = model.predict(points)
-    monkeypatch.setattr(tiles, "_CONTEXT_POINTS", 8000)
+    monkeypatch.setattr(tiles, "_CONTEXT_POINTS", 2000)
     assert (model.predict(points, tile=10_000) == whole).mean() > 0.995
 
 

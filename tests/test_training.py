@@ -1,5 +1,6 @@
 import csv
 import json
+import pickle
 import shutil
 
 import h5py
@@ -20,7 +21,9 @@ from gridproj.nn.part_network import PartNetwork
 from gridproj.training import train
 from gridproj.training.losses import part_loss
 from gridproj.training.muon import Muon
+from gridproj.training.parts import PartTask
 from gridproj.training.recipe import BUILT_IN, load_recipe
+from gridproj.training.scans import ScanTask
 
 
 def log_of(folder):
@@ -156,6 +159,22 @@ def test_muon_steps_along_the_orthogonalised_gradient(shape):
     torch.testing.assert_close(bias, torch.full((3,), -0.1))
 
 
+def test_muon_decays_every_weight_as_asked():
+    for decay in 0, 0.5:
+        bias = torch.ones(3, requires_grad=True)
+        bias.grad = torch.zeros(3)
+        Muon([], [bias], 0.1, decay, torch.float32).step()
+        torch.testing.assert_close(bias, torch.full((3,), 1 - 0.1 * decay))
+
+
+@pytest.mark.parametrize(("kind", "fixture"), [(PartTask, "workshop"), (ScanTask, "survey")])
+def test_what_a_loaders_worker_is_sent_holds_no_network(request, kind, fixture):
+    root = request.getfixturevalue(fixture)
+    sent = pickle.dumps(kind(load_recipe(root / "recipe.toml"), root / "data").batches)
+    assert b"gridproj.nn" not in sent
+    assert len(pickle.loads(sent)(0, 0)) > 2
+
+
 def test_built_in_recipes():
     recipes = {name: load_recipe(name) for name in BUILT_IN}
     paper, partnet = recipes["paper-settings"].training, recipes["partnet"].projection
@@ -197,5 +216,5 @@ def test_cuda_is_used_with_no_flag(workshop, tmp_path):
         report=lambda *_: used.append(torch.cuda.memory_allocated()),
     )
     assert min(used) > 0
-    assert model.device.type == "cuda"
+    assert model.device.startswith("cuda")
     assert model.facts["val"]["score"] > 85

@@ -56,6 +56,7 @@ void bind_geometry(py::module_& module);
 void bind_projection(py::module_& module);
 void bind_superpoints(py::module_& module);
 void bind_voxels(py::module_& module);
+void bind_blocks(py::module_& module);
 void bind_nn(py::module_& module);
 void bind_text(py::module_& module);
 

@@ -51,8 +51,8 @@ py::tuple compact_blocks(const py::array& xyz, int size, int threads) {
 }  // namespace
 
 void bind_geometry(py::module_& module) {
-  module.def("delaunay_edges", delaunay_edges);
-  module.def("nearest", nearest_rows);
+  module.def("delaunay_edges", delaunay_edges, "points"_a);
+  module.def("nearest", nearest_rows, "references"_a, "queries"_a, "threads"_a);
   module.def("k_nearest", k_nearest_rows, "references"_a, "queries"_a, "k"_a, "threads"_a);
   module.def("plan_blocks", compact_blocks, "points"_a, "size"_a, "threads"_a);
 }

@@ -37,10 +37,29 @@ py::array unpool_gradient(const Array<float>& gradient, const Array<int32_t>& wi
   return table;
 }
 
+// As numpy.hstack, which is several times slower on rows this short.
+py::array side_by_side(const std::vector<Array<float>>& tables) {
+  const py::ssize_t rows = tables.at(0).shape(0);
+  py::ssize_t width = 0;
+  for (const auto& table : tables) {
+    if (table.shape(0) != rows) throw std::invalid_argument("the tables must have equal lengths");
+    width += table.shape(1);
+  }
+  Array<float> joined({rows, width});
+  std::vector<std::pair<const float*, py::ssize_t>> parts;
+  for (const auto& table : tables) parts.emplace_back(table.data(), table.shape(1));
+  run(1, [&, out = joined.mutable_data()]() mutable {
+    for (py::ssize_t row = 0; row < rows; ++row)
+      for (const auto& [values, count] : parts) out = std::copy_n(values + row * count, count, out);
+  });
+  return joined;
+}
+
 }  // namespace
 
 void bind_nn(py::module_& module) {
   module.def("group_max", pool_groups, "table"_a, "groups"_a, "with_winners"_a, "threads"_a);
+  module.def("side_by_side", side_by_side, "tables"_a);
   module.def("group_max_backward", unpool_gradient, "gradient"_a, "winners"_a, "rows"_a);
 }
 

@@ -133,19 +133,24 @@ py::array discretize_layout(const py::array& xyz, int grid) {
 }  // namespace
 
 void bind_projection(py::module_& module) {
-  module.def("embed", embed_points);
-  module.def("time_stages", time_stages);
-  module.def("cluster_cap", cluster_cap);
-  module.def("balanced_kmeans", kmeans_labels);
-  module.def("shortest_paths", all_paths);
-  module.def("discretize", discretize_layout);
-  module.def("kamada_kawai_dense", [](const Array<double>& matrix, int sweeps, uint64_t seed) {
+  const auto dense = [](const Array<double>& matrix, int sweeps, uint64_t seed) {
     return lay_out([&] { return from_dense(matrix); }, sweeps, seed);
-  });
-  module.def("kamada_kawai_sparse", [](const Array<int>& offsets, const Array<int>& targets,
-                                       const Array<double>& weights, int sweeps, uint64_t seed) {
+  };
+  const auto sparse = [](const Array<int>& offsets, const Array<int>& targets,
+                         const Array<double>& weights, int sweeps, uint64_t seed) {
     return lay_out([&] { return from_sparse(offsets, targets, weights); }, sweeps, seed);
-  });
+  };
+  module.def("embed", embed_points, "points"_a, "clusters"_a, "grid"_a, "alpha"_a, "distance"_a,
+             "seed"_a, "threads"_a);
+  module.def("time_stages", time_stages, "call"_a);
+  module.def("cluster_cap", cluster_cap, "size"_a, "k"_a, "alpha"_a);
+  module.def("balanced_kmeans", kmeans_labels, "points"_a, "k"_a, "alpha"_a, "iterations"_a,
+             "seed"_a, "threads"_a);
+  module.def("shortest_paths", all_paths, "offsets"_a, "targets"_a, "weights"_a);
+  module.def("discretize", discretize_layout, "points"_a, "grid"_a);
+  module.def("kamada_kawai_dense", dense, "matrix"_a, "sweeps"_a, "seed"_a);
+  module.def("kamada_kawai_sparse", sparse, "offsets"_a, "targets"_a, "weights"_a, "sweeps"_a,
+             "seed"_a);
 }
 
 }  // namespace gridproj

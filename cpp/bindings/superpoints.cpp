@@ -22,10 +22,10 @@ py::array partition_voxels(const Array<double>& centres, const Array<int32_t>& s
 }
 
 py::tuple link_superpoints(const Array<double>& centres, const Array<int32_t>& sizes,
-                           const Array<int32_t>& neighbours, const Array<int32_t>& labels,
-                           int count, int samples, double floor, uint64_t seed, int threads) {
+                           const Array<int32_t>& neighbours, const Array<int32_t>& ids, int count,
+                           int samples, double floor, uint64_t seed, int threads) {
   const VoxelGraph graph = as_graph(centres, sizes, neighbours);
-  SuperpointGraph g = run(threads, [&, of_voxel = labels.data()] {
+  SuperpointGraph g = run(threads, [&, of_voxel = ids.data()] {
     return superpoint_graph(graph, of_voxel, count, samples, floor, Random(seed));
   });
   return py::make_tuple(to_array(std::move(g.centroids)), to_array(std::move(g.spreads)),
@@ -36,8 +36,10 @@ py::tuple link_superpoints(const Array<double>& centres, const Array<int32_t>& s
 }  // namespace
 
 void bind_superpoints(py::module_& module) {
-  module.def("partition", partition_voxels);
-  module.def("superpoint_graph", link_superpoints);
+  module.def("partition", partition_voxels, "centres"_a, "sizes"_a, "neighbours"_a, "tables"_a,
+             "spatial"_a, "count"_a, "threads"_a);
+  module.def("superpoint_graph", link_superpoints, "centres"_a, "sizes"_a, "neighbours"_a, "ids"_a,
+             "count"_a, "samples"_a, "floor"_a, "seed"_a, "threads"_a);
 }
 
 }  // namespace gridproj

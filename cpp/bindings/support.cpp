@@ -20,27 +20,24 @@ void check_signals() {
 void bind_support(py::module_& module) {
   module.def("runnable_builds", runnable_builds);
 
-  // A cancelled call unwinds through the Python task that made it as an InterruptedError.
-  py::register_local_exception_translator([](std::exception_ptr error) {
-    try {
-      std::rethrow_exception(error);
-    } catch (const Cancelled&) {
-      PyErr_SetString(PyExc_InterruptedError, "another task of the same call failed");
-    }
-  });
-  module.def("parallel_for", [](int count, const py::function& task, int threads) {
+  // A cancelled call unwinds through the Python task that made it. No task raises this itself, and
+  // no `except Exception` catches it.
+  const py::handle cancelled =
+      py::register_local_exception<Cancelled>(module, "Cancelled", PyExc_BaseException);
+  const auto for_each = [cancelled](int count, const py::function& task, int threads) {
     run(threads, [&] {
       parallel_for(count, threads, [&](int i) {
         const py::gil_scoped_acquire held;
         try {
           task(i);
         } catch (const py::error_already_set& error) {
-          if (error.matches(PyExc_InterruptedError)) throw Cancelled();
+          if (error.matches(cancelled)) throw Cancelled();
           throw;
         }
       });
     });
-  });
+  };
+  module.def("parallel_for", for_each, "count"_a, "task"_a, "threads"_a);
 }
 
 }  // namespace gridproj

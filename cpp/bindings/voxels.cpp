@@ -16,14 +16,9 @@ py::tuple voxelize_points(const py::array& xyz, const Point& sides, int threads)
                         to_array<int32_t>(std::move(voxels.sizes), {voxels.count}));
 }
 
-py::array lowest_rows(const py::array& xyz, double side, int threads) {
+py::array lowest_rows(const py::array& xyz, double side) {
   const Points points = as_points(xyz);
-  return to_array(run(threads, [&] {
-    const Voxels voxels = voxelize(points, {side, side, side});
-    std::vector<int32_t> rows(voxels.count);
-    lowest_points(points, voxels.of_point, voxels.count, rows.data());
-    return rows;
-  }));
+  return to_array(run(1, [&] { return lowest_points(points, side); }));
 }
 
 py::array member_rows(const py::array& xyz, const Array<int32_t>& of_point, int size,
@@ -81,7 +76,7 @@ double spacing_of(const py::array& xyz, uint64_t seed, int threads) {
 void bind_voxels(py::module_& module) {
   module.def("point_spacing", spacing_of, "points"_a, "seed"_a, "threads"_a);
   module.def("voxelize", voxelize_points, "points"_a, "sides"_a, "threads"_a);
-  module.def("lowest_points", lowest_rows, "points"_a, "side"_a, "threads"_a);
+  module.def("lowest_points", lowest_rows, "points"_a, "side"_a);
   module.def("voxel_members", member_rows, "points"_a, "of_point"_a, "size"_a, "by_height"_a,
              "threads"_a);
   module.def("describe_neighbourhoods", describe_points, "points"_a, "k"_a, "threads"_a);

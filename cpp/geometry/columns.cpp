@@ -2,58 +2,42 @@
 
 #include <vector>
 
+#include "geometry/cell_table.hpp"
 #include "geometry/voxels.hpp"
-#include "support/logarithm.hpp"
+#include "support/functions.hpp"
 
 namespace gridproj {
 namespace {
 
-using Cell = std::array<int64_t, 2>;
 using Ring = std::array<int, 8>;  // the columns around one, with -1 for each that is empty
 
 struct Column {
-  Cell cell;
   Point lowest;
   double highest;
 };
 
-// The occupied columns, in a hash table.
-class Grid {
- public:
-  explicit Grid(int most) : slots_(std::bit_ceil(2 * size_t(most) + 2), -1) {}
-
-  int find(const Cell& cell) const { return slots_[slot_of(cell)]; }
-
-  int add(const Cell& cell, const Point& point) {
-    int& number = slots_[slot_of(cell)];
-    if (number < 0) number = int(columns.size()), columns.push_back({cell, point, point[2]});
+struct Grid {
+  int add(const Point& point, double width) {
+    const size_t number = table.add(cell_of<2>(point, width));
+    if (number == columns.size()) columns.push_back({point, point[2]});
     Column& column = columns[number];
     if (is_lower(point, column.lowest)) column.lowest = point;
     column.highest = std::max(column.highest, point[2]);
-    return number;
+    return int(number);
   }
 
-  Ring around(const Cell& cell) const {
+  Ring around(int column) const {
+    const auto [x, y] = table.cells[column];
     Ring ring;
     for (int i = 0; i < 8; ++i) {
       const int place = i + (i >= 4);
-      ring[i] = find({cell[0] + place / 3 - 1, cell[1] + place % 3 - 1});
+      ring[i] = table.find({x + place / 3 - 1, y + place % 3 - 1});
     }
     return ring;
   }
 
+  CellTable<2> table;
   std::vector<Column> columns;
-
- private:
-  size_t slot_of(const Cell& cell) const {
-    const uint64_t hash = (cell[0] * 0xd1342543de82ef95 + cell[1]) * 0x9e3779b97f4a7c15;
-    const size_t mask = slots_.size() - 1;
-    size_t slot = hash >> 32 & mask;
-    while (slots_[slot] >= 0 && columns[slots_[slot]].cell != cell) slot = (slot + 1) & mask;
-    return slot;
-  }
-
-  std::vector<int> slots_;
 };
 
 // Heights from the column's lowest point.
@@ -85,7 +69,7 @@ std::vector<Surfaces> surfaces_of(const Grid& grid, double width) {
   std::vector<Surfaces> surfaces(count);
   parallel_ranges(count, 8192, [&](int begin, int end) {
     for (int c = begin; c < end; ++c) {
-      rings[c] = grid.around(grid.columns[c].cell);
+      rings[c] = grid.around(c);
       lows[c] = grid.columns[c].lowest[2];
       for (const int other : rings[c])
         if (other >= 0) lows[c] = std::min(lows[c], grid.columns[other].lowest[2]);
@@ -109,15 +93,11 @@ std::vector<Surfaces> surfaces_of(const Grid& grid, double width) {
 }  // namespace
 
 void column_heights(const Points& points, double width, double unit, float* features) {
-  const auto index = [&](double at) {
-    return int64_t(std::clamp(std::floor(at / width), -1e18, 1e18));
-  };
-  Grid grid(points.size);
+  Grid grid;
   Buffer<int> of_point(points.size);
   for (int i = 0; i < points.size; ++i) {
     if (i % 65536 == 65535) checkpoint();
-    const Point point = points[i];
-    of_point[i] = grid.add({index(point[0]), index(point[1])}, point);
+    of_point[i] = grid.add(points[i], width);
   }
   const std::vector<Surfaces> surfaces = surfaces_of(grid, width);
 

@@ -1,7 +1,7 @@
 #include "geometry/features.hpp"
 
 #include "geometry/knn.hpp"
-#include "support/logarithm.hpp"
+#include "support/functions.hpp"
 
 namespace gridproj {
 namespace {

@@ -55,6 +55,15 @@ void k_nearest(const Points& references, const Points& queries, int k, int32_t* 
     for (int i = begin; i < end; ++i) {
       Query query{tree, queries[i], k, rows + size_t(i) * k, {}};
       std::ranges::fill(query.squares, INFINITY);
+      // Queries come in order of place, so the last one's answers bound this one's search.
+      if (i > begin) {
+        double bound = 0;
+        for (const int row : std::span(query.rows - k, k)) {
+          const Point known = references[row];
+          bound = std::max(bound, square_to_box(query.at, known, known));
+        }
+        std::ranges::fill(query.squares, bound * (1 + 1e-9) + 1e-300);
+      }
       query.visit(0);
     }
   });

@@ -3,6 +3,7 @@
 #include <bit>
 #include <numeric>
 
+#include "geometry/cell_table.hpp"
 #include "geometry/kd_tree.hpp"
 
 namespace gridproj {
@@ -68,10 +69,17 @@ Voxels voxelize(const Points& points, const Point& sides) {
   return voxels;
 }
 
-void lowest_points(const Points& points, const int32_t* of_point, int count, int32_t* rows) {
-  std::fill_n(rows, count, -1);
-  for (int i = 0; i < points.size; ++i)
-    if (int32_t& row = rows[of_point[i]]; row < 0 || is_lower(points[i], points[row])) row = i;
+std::vector<int32_t> lowest_points(const Points& points, double side) {
+  CellTable<3> cubes;
+  std::vector<int32_t> rows;
+  for (int i = 0; i < points.size; ++i) {
+    if (i % 65536 == 65535) checkpoint();
+    const Point point = points[i];
+    const size_t cube = cubes.add(cell_of<3>(point, side));
+    if (cube == rows.size()) rows.push_back(i);
+    if (is_lower(point, points[rows[cube]])) rows[cube] = i;
+  }
+  return rows;
 }
 
 void voxel_members(const Points& points, const int32_t* of_point, int count, int size,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tuple>
+#include <vector>
 
 #include "geometry/frame.hpp"
 #include "support/random.hpp"
@@ -23,8 +24,8 @@ inline bool is_lower(const Point& a, const Point& b) {
   return std::tie(a[2], a[0], a[1]) < std::tie(b[2], b[0], b[1]);
 }
 
-// Writes the row of each voxel's lowest point.
-void lowest_points(const Points& points, const int32_t* of_point, int count, int32_t* rows);
+// The row of the lowest point in each cube, in the order in which the cubes are first met.
+std::vector<int32_t> lowest_points(const Points& points, double side);
 
 // Writes `size` of each voxel's points, evenly spread in order of height, or else of their rows.
 void voxel_members(const Points& points, const int32_t* of_point, int count, int size,

@@ -58,6 +58,7 @@ void parallel_for(int count, int max_threads, const std::function<void(int)>& ta
     try {
       step();
     } catch (const Cancelled&) {  // the cause is reported by the thread that met it
+      job.stopped = true;
     } catch (...) {
       std::call_once(first_error, [&] { error = std::current_exception(); });
       job.stopped = true;

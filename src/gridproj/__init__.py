@@ -2,11 +2,12 @@
 
 from gridproj._core import SIMD
 from gridproj.inference import load_model
+from gridproj.inference.segmentation import Segmentation
 from gridproj.io import PointCloud, read, write
 from gridproj.partition import superpoints
-from gridproj.pixels import rasterize, unproject
-from gridproj.projection import Embedding, embed, project, project_batch
-from gridproj.stages import (
+from gridproj.projection.pixels import rasterize, unproject
+from gridproj.projection.project import Embedding, embed, project, project_batch
+from gridproj.projection.stages import (
     balanced_kmeans,
     delaunay_edges,
     discretize,
@@ -20,6 +21,7 @@ __all__ = [
     "SIMD",
     "Embedding",
     "PointCloud",
+    "Segmentation",
     "balanced_kmeans",
     "delaunay_edges",
     "discretize",

@@ -101,9 +101,9 @@ def class_scores(pairs: Counter[tuple[int, int]]) -> tuple[float, dict[int, floa
 
 def oracle_labels(ids: ArrayLike, truth: ArrayLike) -> NDArray[np.int64]:
     """Each point's label if each superpoint had its commonest true one."""
-    codes, owners, counts = _pairs(truth, ids, "ids")
-    order = np.lexsort((-counts, owners))
-    known, first = np.unique(owners[order], return_index=True)
+    codes, superpoint, counts = _pairs(truth, ids, "ids")
+    order = np.lexsort((-counts, superpoint))
+    known, first = np.unique(superpoint[order], return_index=True)
     return codes[order[first]][known.searchsorted(np.asarray(ids))]
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike, NDArray
 
-    from gridproj.projection import Embedding
+    from gridproj.projection.project import Embedding
 
 Names = Mapping[int, str] | None
 

@@ -1,10 +1,16 @@
 """Shares work among the processes that torchrun starts. One process alone is rank 0 of 1."""
 
 import atexit
+import ctypes
 import os
+import sys
 from collections.abc import Sequence
 from datetime import timedelta
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, TypeVar
+
+from gridproj import _checks
 
 T = TypeVar("T")
 _PATIENCE = timedelta(days=7)  # one rank's files may take far longer than another's
@@ -22,22 +28,41 @@ def on_this_machine() -> int:
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if count() > 1 else 1
 
 
+def threads(wanted: Any) -> int:
+    """None means this rank's share of the cores."""
+    if wanted is not None:
+        return _checks.threads(wanted)
+    return max(_checks.threads(None) // on_this_machine(), 1)
+
+
 def device() -> str:
-    """This rank's GPU, or the CPU if there is none."""
+    """This rank's GPU, or the CPU if torch has none."""
+    if not sys.modules.get("torch") and not (find_spec("torch") and _has_gpu_driver()):
+        return "cpu"  # and the seconds that torch takes to import are saved
     import torch
 
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % gpus}" if gpus else "cpu"
 
 
-def connect() -> None:
-    """Returns once every rank has called it."""
+def _has_gpu_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return Path("/dev/kfd").exists()  # AMD's, which torch also calls CUDA
+    return True
+
+
+def connect(for_gpus: bool = False) -> None:
+    """Returns once every rank has called it. Only tensors on GPUs need NCCL."""
+    if count() == 1:
+        return
     import torch
 
-    if count() > 1 and not torch.distributed.is_initialized():
-        if device() != "cpu":
+    if not torch.distributed.is_initialized():
+        if for_gpus:
             torch.cuda.set_device(device())
-        backend = "gloo" if device() == "cpu" else "cpu:gloo,cuda:nccl"
+        backend = "cpu:gloo,cuda:nccl" if for_gpus else "gloo"
         torch.distributed.init_process_group(backend, timeout=_PATIENCE)
         atexit.register(torch.distributed.destroy_process_group)
     gather(None)

@@ -113,21 +113,21 @@ class Voxels:
             self.centres, self.sizes, self.neighbours, tables, spatial, count, self.threads
         )
 
-    def graph(self, labels: ArrayLike, samples: int = 16, seed: int = 0) -> SuperpointGraph:
+    def graph(self, ids: ArrayLike, samples: int = 16, seed: int = 0) -> SuperpointGraph:
         """The graph of the superpoints that `merge` gave."""
-        labels = _checks.numeric(labels, "labels", "iu")
+        ids = _checks.numeric(ids, "ids", "iu")
         if (
-            labels.shape != (len(self),)
-            or not 0 == labels.min() <= labels.max() < len(self)
-            or not np.bincount(labels.astype(np.intp)).all()
+            ids.shape != (len(self),)
+            or not 0 == ids.min() <= ids.max() < len(self)
+            or not np.bincount(ids.astype(np.intp)).all()
         ):
-            raise ValueError(f"labels must number the {len(self):,} voxels from 0, with no gaps")
-        count, samples = int(labels.max()) + 1, _checks.integer(samples, "samples", 1, 1024)
+            raise ValueError(f"ids must number the {len(self):,} voxels from 0, with no gaps")
+        count, samples = int(ids.max()) + 1, _checks.integer(samples, "samples", 1, 1024)
         centroids, spreads, sizes, chosen, edges, features = core.superpoint_graph(
             self.centres,
             self.sizes,
             self.neighbours,
-            labels,
+            ids,
             count,
             samples,
             self.side,

@@ -6,7 +6,7 @@ import warnings
 import typer
 
 from gridproj import __version__
-from gridproj.cli import demo, evaluate, info, models, project, segment, superpoints, train
+from gridproj.cli import demo, evaluate, export, info, models, project, segment, superpoints, train
 from gridproj.cli.common import cause, say
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in demo, info, project, superpoints, segment, models, train, evaluate:
+for module in demo, info, project, superpoints, segment, models, train, evaluate, export:
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 

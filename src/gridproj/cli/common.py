@@ -1,6 +1,7 @@
 """Options, messages and checks that the commands share."""
 
 import json
+import os
 import re
 import sys
 import threading
@@ -11,6 +12,8 @@ from typing import Annotated, Any
 
 import typer
 
+from gridproj import ranks
+from gridproj._memory import keep_freed_memory
 from gridproj.io import PointCloud
 from gridproj.io.output import check_output
 
@@ -33,6 +36,12 @@ Up = Annotated[
 Device = Annotated[str | None, typer.Option(help="[default: cuda if there is one, else cpu]")]
 
 _PATIENCE = 0.5  # seconds before a progress bar appears
+
+
+def prepare_process(threads: int | None) -> None:
+    """Settings that the library leaves alone, since they hold for the whole process."""
+    os.environ["RAYON_NUM_THREADS"] = str(ranks.threads(threads))  # for LAZ, before its first use
+    keep_freed_memory()
 
 
 def printable(text: str) -> str:

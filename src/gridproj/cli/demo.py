@@ -1,7 +1,7 @@
 import itertools
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -29,7 +29,10 @@ def demo(
       gridproj demo -o chair.png
     """
     if output is None:
-        choices = (Path(f"gridproj-demo{f'-{i}' * (i > 1)}.png") for i in itertools.count(1))
+        choices = (
+            Path(f"gridproj-demo-{i}.png" if i > 1 else "gridproj-demo.png")
+            for i in itertools.count(1)
+        )
         output = next(name for name in choices if force or not name.exists())
     common.check_target(output, (".png",), force)
     from gridproj import plot
@@ -40,12 +43,12 @@ def demo(
     print(f"Projected {len(points):,} points in {1e3 * (time.perf_counter() - start):.1f} ms.")
     labels, names = None, None
     try:
-        model: Any = load_model("shapenet-parts")
+        model = load_model("shapenet-parts")
     except (ValueError, ModuleNotFoundError) as error:
         print(f"No labels: {error}")
     else:
-        labels, category, _ = model.segment(points)
-        names = model.labels.names
-        print(f"Labelled them as the parts of a {category}.")
+        found = model.segment(points)
+        labels, names = found.codes, found.names
+        print(f"Labelled them as the parts of a {found.category}.")
     save_figure(plot.projection(points, layout, labels, up="y", names=names), output, force)
     print(f"Wrote {output}")

@@ -1,12 +1,10 @@
-from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import gridproj
 from gridproj.cli import common
-from gridproj.cli.common import Data, Device, Json, Units, Up
+from gridproj.cli.common import Data, Device, Json, Threads, Units, Up
 
 
 def evaluate(
@@ -22,6 +20,7 @@ def evaluate(
     units: Units = None,
     up: Up = None,
     device: Device = None,
+    threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled shapes or scans, by category or class.
@@ -32,12 +31,17 @@ def evaluate(
       gridproj evaluate --model aerial-lidar --data tile.laz
       gridproj evaluate --model runs/fold1 --model runs/fold2 --data Stanford3dDataset --json
     """
+    from gridproj.datasets.scoring import score_models
+
+    common.prepare_process(threads)
     with common.progress(1) as step:
         step("loading", 0)
         models = [gridproj.load_model(name, device) for name in model]
         given = {"label_field": label_field, "units": units, "up": up}
         changes = {name: value for name, value in given.items() if value}
-        scores = _scores(models, data, split, changes, lambda done: step("scoring", done))
+        scores = score_models(
+            models, data, split, changes, lambda done: step("scoring", done), threads
+        )
     means = {
         key.replace("_", " ").replace("miou", "mIoU"): value
         for key, value in scores.items()
@@ -50,27 +54,3 @@ def evaluate(
     kind = "shapes" if "shapes" in scores else "scans"
     title = data.name if data.is_file() else f"{scores[kind]:,} {kind} of {split}"
     common.report(scores, "\n".join([title, *lines]), as_json)
-
-
-def _scores(
-    models: list[Any],
-    root: Path,
-    split: str,
-    changes: dict[str, str],
-    step: Callable[[float], None],
-) -> dict[str, Any]:
-    from gridproj import datasets
-    from gridproj.evaluation.parts import evaluate
-    from gridproj.evaluation.scans import evaluate_scans
-
-    trained_on = [model.facts.get("recipe", {}).get("data", {}) | changes for model in models]
-    if all(model.task == "scans" for model in models):
-        sets = [
-            datasets.load_scans(root, split, datasets.ScanData.from_json(d)) for d in trained_on
-        ]
-        return evaluate_scans(list(zip(models, sets, strict=True)), step)
-    if len(models) > 1:
-        raise ValueError("only models of scans can be pooled; give one --model")
-    field = trained_on[0].get("label_field", "classification")
-    shapes = datasets.load_shapes(root, split, label_field=field, ignore=models[0].labels.ignored)
-    return evaluate(models[0], shapes, step, up=changes.get("up"))

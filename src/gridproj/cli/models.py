@@ -1,6 +1,5 @@
 from typing import Any
 
-from gridproj._extras import require_nn
 from gridproj.cli.common import Json, report
 from gridproj.inference import store
 
@@ -20,11 +19,10 @@ def models(as_json: Json = False) -> None:
         if path is None:
             lines += [name, f"  not installed; {store.HOW_TO_INSTALL}"]
             continue
-        require_nn("safetensors")
         description, card = store.load_file(path)[0], path.with_name("README.md")
         labels, scores = description["labels"], description["facts"]["val"]
         is_scan = description["task"] == "scans"
-        terms = "for non-commercial use only; " * (name in store.RESEARCH_MODELS)
+        terms = "for non-commercial use only; " if store.is_for_research(name) else ""
         kinds = [name for _, name in labels["names"]] if is_scan else list(labels["categories"])
         found[-1] |= {
             "classes" if is_scan else "categories": kinds,

@@ -7,7 +7,7 @@ import typer
 import gridproj
 from gridproj.cli import common
 from gridproj.cli.common import Force, Input, Json, Seed, Threads
-from gridproj.io import about
+from gridproj.io import naming_file
 from gridproj.io.output import save_figure
 
 
@@ -62,7 +62,7 @@ def project(
         (clean, _), valid = cloud.without_nan_rows(), cloud.valid
         points = clean.points
         step("projecting", 1)
-        with about(file):
+        with naming_file(file):
             if not len(points):
                 raise ValueError("it has no points")
             channels = common.channels(clean, features)

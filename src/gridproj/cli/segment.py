@@ -6,7 +6,7 @@ import typer
 import gridproj
 from gridproj import ranks
 from gridproj.cli import common
-from gridproj.cli.common import Device, Force, Json, Model, Seed, Units, Up
+from gridproj.cli.common import Device, Force, Json, Model, Seed, Threads, Units, Up
 from gridproj.io import WRITABLE
 
 
@@ -27,7 +27,7 @@ def segment(
         ),
     ] = None,
     confidence: Annotated[
-        bool, typer.Option("--confidence", help="For scans: add each label's probability.")
+        bool, typer.Option("--confidence", help="Add each label's probability.")
     ] = False,
     units: Units = None,
     category: Annotated[
@@ -36,6 +36,7 @@ def segment(
     up: Up = None,
     device: Device = None,
     seed: Seed = 0,
+    threads: Threads = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
@@ -52,10 +53,11 @@ def segment(
     """
     from gridproj.inference.files import label_file
 
+    common.prepare_process(threads)
     jobs = ranks.share(list(_targets(files, output, force).items()))
     given = {"category": category, "up": up, "units": units, "seed": seed}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    options |= {"field": field, "confidence": confidence, "overwrite": force}
+    options |= {"field": field, "confidence": confidence, "overwrite": force, "threads": threads}
     results: list[dict[str, Any]] = []
     with common.progress(len(jobs)) as step:
         step("loading", 0)

@@ -5,10 +5,11 @@ import numpy as np
 import typer
 
 import gridproj
-from gridproj import las_codes, metrics
+from gridproj import las_codes
 from gridproj.cli import common
 from gridproj.cli.common import Device, Force, Input, Json, Seed, Threads, Units, Up
-from gridproj.io import WRITABLE, about, labelled
+from gridproj.evaluation.superpoints import partition_scores
+from gridproj.io import WRITABLE, labelled, naming_file
 from gridproj.io.output import save_figure
 from gridproj.io.units import has_unit
 from gridproj.terrain import with_z_up
@@ -48,6 +49,7 @@ def superpoints(
       gridproj superpoints tile.laz --model aerial-lidar --ignore 0,1 -o pieces.laz
     """
     common.check_target(output, (*WRITABLE, ".png"), force, file)
+    common.prepare_process(threads)
     ignored = common.whole_numbers(ignore, "--ignore")
     if model and (voxel is not None or features):
         raise ValueError("a model has its own voxels and features; leave out those options")
@@ -55,15 +57,17 @@ def superpoints(
         step(f"reading {file.name}", 0)
         cloud = gridproj.read(file)
         step("partitioning", 1)
-        learned = _scan_model(model, device, threads) if model else None
-        with about(file):
+        learned = _scan_model(model, device) if model else None
+        with naming_file(file):
             if learned:
-                ids = learned.superpoints(cloud, count=count, size=size, units=units, up=up)
+                ids = learned.superpoints(
+                    cloud, count=count, size=size, units=units, up=up, threads=threads
+                )
             else:
                 options = {"count": count, "size": size, "voxel": voxel, "seed": seed}
                 ids = _geometric(cloud, features, up or "z", threads=threads, **options)
             clean = cloud if (ids >= 0).all() else cloud[ids >= 0]
-            scores = _scores(clean, ids[ids >= 0], ignored)
+            scores = partition_scores(clean, ids[ids >= 0], ignored)
         step(f"writing {output.name}", 2)
         field = None
         if output.suffix.lower() == ".png":
@@ -104,26 +108,8 @@ def _geometric(cloud: gridproj.PointCloud, features: str, up: str, **options: An
     return ids
 
 
-def _scan_model(name: str, device: str | None, threads: int | None) -> Any:
+def _scan_model(name: str, device: str | None) -> Any:
     model = gridproj.load_model(name, device)
     if model.task != "scans":
         raise ValueError(f"{name} labels the parts of objects, and has no partition")
-    if threads is not None:
-        import torch
-
-        torch.set_num_threads(gridproj._checks.threads(threads))
     return model
-
-
-def _scores(cloud: gridproj.PointCloud, ids: Any, ignored: list[int]) -> dict[str, float]:
-    truth = cloud.fields.get("classification", np.zeros(0))
-    counted = ~np.isin(truth, ignored)
-    if truth.dtype.kind not in "iu" or not counted.any() or not labelled.is_classified(cloud):
-        return {}
-    ids, truth = ids[counted], truth[counted]
-    values = (
-        *metrics.oracle_scores(ids, truth),
-        *metrics.border_scores(cloud.points[counted], ids, truth),
-    )
-    names = "oracle_accuracy", "oracle_miou", "border_recall", "border_precision"
-    return {name: 100 * value for name, value in zip(names, values, strict=True)}

@@ -6,16 +6,13 @@ import typer
 from gridproj import ranks
 from gridproj.cli import common
 from gridproj.cli.common import Data, Json
+from gridproj.training import built_in_recipes
 
 
 def train(
     recipe: Annotated[
         str,
-        typer.Argument(
-            help="A .toml file, or one of: "
-            "parts, shapenet-parts, shapenet-paper, paper-settings, partnet; scans, partition, "
-            "aerial-lidar, street-lidar, s3dis, vkitti, semantickitti."
-        ),
+        typer.Argument(help=f"A .toml file, or one of: {', '.join(built_in_recipes())}."),
     ],
     data: Data,
     output: Annotated[
@@ -46,7 +43,9 @@ def train(
     from gridproj import training
 
     output = output or Path("runs", Path(recipe).stem)
-    settings = [*(settings or []), *[f"training.minutes={minutes}"] * (minutes is not None)]
+    settings = list(settings or [])
+    if minutes is not None:
+        settings.append(f"training.minutes={minutes}")
     with common.progress(1) as step:
 
         def report(done: float, row: dict[str, float] | None) -> None:

@@ -10,7 +10,7 @@ from gridproj.datasets import folder, partnet, shapenet
 from gridproj.datasets.images import ProjectedShapes, collate
 from gridproj.datasets.scans import ScanData, ScanSet, load_scans
 from gridproj.datasets.shapes import EmptySplitError, Shape, ShapeSet, checked_folder
-from gridproj.features.shapes import Augmentation, Projection
+from gridproj.features.objects import Augmentation, Projection
 
 __all__ = [
     "Augmentation",

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj.datasets.shapes import ShapeSet
-from gridproj.features.shapes import Augmentation, Projection, normalised, sample_rows
+from gridproj.features.objects import Augmentation, Projection, normalised, sample_rows
 from gridproj.labels import IGNORED
-from gridproj.pixels import rasterize
+from gridproj.projection.pixels import rasterize
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

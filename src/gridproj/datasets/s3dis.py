@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gridproj.datasets.folder import of_fold
-from gridproj.io import PointCloud, about
+from gridproj.io import PointCloud, naming_file
 from gridproj.io.columns import COLOUR
 
 _CLASSES = "ceiling floor wall beam column window door table chair sofa bookcase board clutter"
@@ -29,7 +29,7 @@ def read(room: Path) -> PointCloud:
         if name not in _CODES:
             raise ValueError(f"{path}: {name!r} is not a class of S3DIS")
         text = path.read_bytes().replace(b"\0", b" ").translate(None, _STRAY)
-        with about(path):
+        with naming_file(path):
             tables.append(np.loadtxt(io.BytesIO(text), usecols=range(6), ndmin=2))
         codes.append(np.full(len(tables[-1]), _CODES[name], np.uint8))
     if not tables:

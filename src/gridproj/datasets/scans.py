@@ -6,15 +6,15 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gridproj import _checks
-from gridproj._json import by_code
+from gridproj._settings import Settings, by_code
 from gridproj.datasets import folder, s3dis, semantickitti, vkitti
 from gridproj.datasets.shapes import EmptySplitError, checked_folder
-from gridproj.io import PointCloud, about, read
+from gridproj.io import PointCloud, naming_file, read
 from gridproj.io.units import Unit, metres_per_unit
 from gridproj.terrain import Up, with_z_up
 
@@ -23,10 +23,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class ScanData:
+class ScanData(Settings):
     """Which files to take, and how to understand their labels."""
-
-    __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     label_field: str = "classification"
     classes: dict[int, str] = field(default_factory=dict)
@@ -118,7 +116,7 @@ class ScanSet:
     def read_in_metres(self, path: Path) -> tuple[PointCloud, NDArray[Any], NDArray[np.bool_]]:
         """The same, in metres and with z up."""
         cloud, codes, counted = self.read(path)
-        with about(path):
+        with naming_file(path):
             scale = metres_per_unit(cloud, self.data.units)
         cloud.points = with_z_up(cloud.points * scale, self.data.up or "z")
         return cloud, codes, counted

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from gridproj import _checks
 from gridproj._extras import require_nn
-from gridproj.io import about
+from gridproj.io import naming_file
 from gridproj.labels import Labels
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def checked_folder(root: Path, split: str) -> Path:
 
 
 def checked_shape(points: Any, codes: Any, category: int, source: Path) -> Shape:
-    with about(source):
+    with naming_file(source):
         points, codes = _checks.coordinates(points), _checks.codes(codes, "its labels")
     if codes.shape != (len(points),):
         raise ValueError(f"{source}: it has {codes.size:,} labels for {len(points):,} points")

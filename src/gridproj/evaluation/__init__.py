@@ -1,1 +1,5 @@
 """Scores of models on labelled data."""
+
+
+class NothingToScoreError(ValueError):
+    pass

@@ -24,6 +24,7 @@ def evaluate(
     *,
     shared: bool = False,
     up: str | None = None,
+    threads: int | None = None,
 ) -> dict[str, Any]:
     """Label every point of each shape in one pass, given its category and the up axis.
 
@@ -46,7 +47,7 @@ def evaluate(
         some = work[first : first + _AT_ONCE]
         kinds = [names[shape.category] for shape in some]
         predictions = model.predict(
-            [shape.points for shape in some], kinds, up=up or model.settings.up
+            [shape.points for shape in some], kinds, up=up or model.settings.up, threads=threads
         )
         for shape, name, prediction in zip(some, kinds, predictions, strict=True):
             scored = ~np.isin(shape.codes, [*shapes.labels.ignored, *model.labels.ignored])

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj import las_codes, metrics, ranks
-from gridproj.datasets.shapes import EmptySplitError
-from gridproj.io import about
+from gridproj.evaluation import NothingToScoreError
+from gridproj.io import naming_file
 
 if TYPE_CHECKING:
     from gridproj.datasets.scans import ScanSet
@@ -24,6 +24,7 @@ def evaluate_scans(
     *,
     most: int | None = None,
     shared: bool = False,
+    threads: int | None = None,
 ) -> dict[str, Any]:
     """One confusion matrix over each model's own scans. Means are over the classes in the truth.
 
@@ -45,17 +46,17 @@ def evaluate_scans(
     ]
     pairs, own = Counter[tuple[int, int]](), ranks.share(work) if shared else work
     for done, (model, scans, path) in enumerate(own):
-        pairs += _confusion(model, scans, path)
+        pairs += _confusion(model, scans, path, threads)
         if on_progress:
             on_progress((done + 1) / len(own))
     pairs = sum(ranks.gather(pairs), Counter()) if shared else pairs
     if not pairs:
-        raise EmptySplitError("no point has a label that is scored")
+        raise NothingToScoreError("no point has a label that is scored")
     accuracy, ious = metrics.class_scores(pairs)
     for _, scans in folds:
         ious = {code: iou for code, iou in ious.items() if code not in _only_vague(scans)}
     if not ious:
-        raise EmptySplitError("no point has a label that is certain")
+        raise NothingToScoreError("no point has a label that is certain")
     names = {code: name for model, _ in folds for code, name in model.labels.names.items()}
     miou = 100 * sum(ious.values()) / len(ious)
     return {
@@ -68,18 +69,24 @@ def evaluate_scans(
     }
 
 
-def _confusion(model: ScanModel, scans: ScanSet, path: Path) -> Counter[tuple[int, int]]:
+def _confusion(
+    model: ScanModel, scans: ScanSet, path: Path, threads: int | None
+) -> Counter[tuple[int, int]]:
     cloud, codes, counted = scans.read(path)
     counted &= ~np.isin(codes, scans.data.unscored)
     counted &= ~las_codes.is_left_out(cloud.fields, len(cloud), model.settings.las_codes)
     if model.settings.las_codes:  # the labels may be in another field than the classification
         counted &= ~np.isin(codes, las_codes.NOISE)
-    with about(path):
+    with naming_file(path):
         if model.settings.only_partitions:
-            ids = model.superpoints(cloud, units=scans.data.units, up=scans.data.up)
+            ids = model.superpoints(
+                cloud, units=scans.data.units, up=scans.data.up, threads=threads
+            )
             guesses = metrics.oracle_labels(ids[counted], codes[counted])
         else:
-            guesses = model.predict(cloud, units=scans.data.units, up=scans.data.up)[counted]
+            guesses = model.predict(
+                cloud, units=scans.data.units, up=scans.data.up, threads=threads
+            )[counted]
     pairs, vague = Counter[tuple[int, int]](), scans.data.vague_codes(path)
     for (true, guess), count in metrics.confusion(codes[counted], guesses).items():
         if guess not in vague.get(true, ()):

@@ -65,7 +65,7 @@ class FieldScales:
     """
 
     def __init__(self, inputs: ScanInputs, points: int) -> None:
-        self.inputs, self._step = inputs, 1 + points // _SAMPLE
+        self.inputs, self._step, self._count = inputs, 1 + points // _SAMPLE, 0
         self.least = np.full(len(inputs.names), np.inf)
         self.greatest = -self.least
         self._samples: list[NDArray[np.float32]] = []
@@ -73,7 +73,8 @@ class FieldScales:
     def add(self, raw: NDArray[np.float32]) -> None:
         self.least = np.minimum(self.least, [column.min(initial=np.inf) for column in raw.T])
         self.greatest = np.maximum(self.greatest, [column.max(initial=-np.inf) for column in raw.T])
-        self._samples.append(raw[:: self._step].copy())
+        self._samples.append(raw[-self._count % self._step :: self._step].copy())
+        self._count += len(raw)
 
     def blank(self) -> list[str]:
         """The fields that a scan must have, and that are all zero."""

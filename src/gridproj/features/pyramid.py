@@ -49,16 +49,16 @@ class Pyramid:
     context_rows: NDArray[np.int32] | None
 
 
-def context_sample(points: NDArray[Any], inputs: ScanInputs, threads: int) -> NDArray[np.int32]:
+def context_sample(points: NDArray[Any], inputs: ScanInputs) -> NDArray[np.int32]:
     """The rows that the context needs. Those of several chunks together serve as well as all."""
-    return core.lowest_points(scan_points(points), inputs.metres(inputs.context[0].side), threads)
+    return core.lowest_points(scan_points(points), inputs.metres(inputs.context[0].side))
 
 
 def context_pyramid(
     points: NDArray[Any], fields: NDArray[np.float32], inputs: ScanInputs, threads: int
 ) -> tuple[Pyramid, NDArray[np.int32]]:
     """The context's levels, and for each of their finest voxels the row of its one point."""
-    rows = context_sample(points, inputs, threads)
+    rows = context_sample(points, inputs)
     grids, arrays = _levels(points.take(rows, 0), fields[rows], inputs.context, inputs, threads)
     in_order = np.empty(len(grids[0]), np.int32)
     in_order[grids[0].of_point] = rows
@@ -84,7 +84,7 @@ def point_pyramid(
     rows = core.k_nearest(context, top.centres, 1, threads)[:, 0]
     offsets = ((top.centres - context.take(rows, 0)) / top.side).clip(-20, 20).astype(np.float32)
     offsets[:, 2] = np.arcsinh(offsets[:, 2] / _HEIGHT_UNIT)
-    arrays[name] = np.hstack([arrays[name], offsets / 3])
+    arrays[name] = core.side_by_side([arrays[name], offsets / 3])
     return Pyramid(grids[0], arrays, rows)
 
 
@@ -114,9 +114,9 @@ def _levels(
 
 def _inputs(grid: _Grid, fields: NDArray[np.float32], level: Level) -> NDArray[np.float32]:
     side = grid.side
-    tables: list[NDArray[Any]] = [
-        grid.local[:, span] for name, span in LOCAL_COLUMNS.items() if name in level.features
-    ]
+    spans = [span for name, span in LOCAL_COLUMNS.items() if name in level.features]
+    has_all = len(spans) == len(LOCAL_COLUMNS)
+    tables: list[NDArray[Any]] = [grid.local] if has_all else [grid.local[:, s] for s in spans]
     if "count" in level.features:
         tables.append(np.log(grid.sizes, dtype=np.float32)[:, None] / 2)
     for width in level.grounds:
@@ -126,7 +126,7 @@ def _inputs(grid: _Grid, fields: NDArray[np.float32], level: Level) -> NDArray[n
         tables.append(core.column_heights(grid.centres, width * side, unit, grid.threads))
     if "fields" in level.features:
         tables.append(fields)
-    return np.hstack([np.empty((len(grid), 0), np.float32), *tables])
+    return core.side_by_side([np.empty((len(grid), 0), np.float32), *tables])
 
 
 def _places(grid: _Grid) -> NDArray[np.float32]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from gridproj import _checks
-from gridproj._json import with_tuples
+from gridproj._settings import Settings, with_tuples
 
 Feature = Literal["shape", "reach", "plane", "count", "fields"]
 LOCAL_COLUMNS = {"shape": slice(0, 4), "reach": slice(4, 10), "plane": slice(10, 14)}
@@ -17,10 +17,8 @@ _CONTEXT_OFFSET = 3
 
 
 @dataclass(frozen=True)
-class Level:
+class Level(Settings):
     """One grid of the pyramid: what its voxels are told, and how much of the network they get."""
-
-    __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     side: float
     """Of its voxels, in times `ScanInputs.voxel`."""
@@ -62,14 +60,12 @@ _CONTEXT = (
 
 
 @dataclass(frozen=True)
-class ScanInputs:
+class ScanInputs(Settings):
     """What a model takes from a scan.
 
     The context's levels take nothing from the others. So they can run once over a wide area, on
     only the lowest point of each of their voxels, while the others run on small tiles.
     """
-
-    __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     voxel: float | None = None
     """The finest side, in metres. The default follows the spacing of the training scans."""

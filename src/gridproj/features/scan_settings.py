@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from gridproj import _checks
-from gridproj._json import by_code
+from gridproj._settings import Settings, by_code
 from gridproj.features.scan_inputs import ScanInputs
 from gridproj.features.superpoints import Partition
 from gridproj.labels import Labels
@@ -14,10 +14,8 @@ from gridproj.las_codes import GROUND
 
 
 @dataclass(frozen=True)
-class Classifier:
+class Classifier(Settings):
     """What labels the voxels: MuGNet on superpoints, or else the embedder's pyramid alone."""
-
-    __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     kind: Literal["mugnet", "pyramid"]
     samples: int = 16
@@ -36,10 +34,8 @@ class Classifier:
 
 
 @dataclass(frozen=True)
-class Rules:
+class Rules(Settings):
     """How the network's probabilities become codes."""
-
-    __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     bands: dict[int, dict[int, float]] = field(default_factory=dict)
     """For a class, the codes that replace it up to given heights over the ground, in metres."""
@@ -84,6 +80,13 @@ class ScanSettings:
     @property
     def only_partitions(self) -> bool:
         return self.has_superpoints and self.partition.share == 1
+
+    def widths(self) -> tuple[list[int], list[int]]:
+        """Of the features of each level, and of each level of the context."""
+        first, *rest = (*self.inputs.levels, *self.inputs.context)
+        every = [first.width or self.partition.width]
+        every += [level.width or 2 * self.partition.width for level in rest]
+        return every[: len(self.inputs.levels)], every[len(self.inputs.levels) :]
 
     def check(self, labels: Labels) -> None:
         """Refuse rules that do not fit the classes."""

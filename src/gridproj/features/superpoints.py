@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gridproj import _checks
 from gridproj._core import core
+from gridproj._settings import Settings
 from gridproj.features.pyramid import joined_rows
 from gridproj.partition import geometric_tables
 
@@ -25,9 +26,7 @@ _EDGE_LENGTHS = 9  # an edge's first features; the rest are log ratios
 
 
 @dataclass(frozen=True)
-class Partition:
-    __pydantic_config__: ClassVar = {"extra": "forbid"}
-
+class Partition(Settings):
     learned: bool = True
     """Whether superpoints follow the embedder, or else geometry alone."""
     size: int = 30

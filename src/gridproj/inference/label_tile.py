@@ -10,7 +10,7 @@ from gridproj._core import core
 from gridproj.features.pyramid import point_pyramid
 from gridproj.features.scan_settings import Rules, ScanSettings
 from gridproj.features.superpoints import graph_arrays
-from gridproj.inference.model import Runtime
+from gridproj.inference.model import Runtime, softmax
 from gridproj.inference.staged import WITHHELD
 from gridproj.inference.tiles import Tile
 from gridproj.labels import IGNORED, Labels
@@ -44,7 +44,7 @@ def label_tile(
     own = TileLabels(tile.rows[tile.is_own], classes[tile.is_own], probabilities[tile.is_own])
     if not len(tile.left_out):
         return own
-    left_out = _label_left_out(tile, classes, labels, runtime.threads)
+    left_out = _label_left_out(tile, classes, labels)
     return TileLabels(
         np.append(own.rows, left_out.rows),
         np.append(own.classes, left_out.classes),
@@ -56,11 +56,11 @@ def embed(
     tile: Tile, settings: ScanSettings, runtime: Runtime, *outputs: str
 ) -> tuple[Voxels, list[NDArray[np.float32]]]:
     places = tile.context.places if tile.context else None
-    pyramid = point_pyramid(tile.points, tile.fields, places, settings.inputs, runtime.threads)
+    pyramid = point_pyramid(tile.points, tile.fields, places, settings.inputs, tile.threads)
     arrays = pyramid.arrays
     if tile.context and pyramid.context_rows is not None:
         arrays = arrays | {"context": tile.context.features.take(pyramid.context_rows, 0)}
-    return pyramid.voxels, runtime.run("embed", arrays, *outputs)
+    return pyramid.voxels, runtime.run("embed", arrays, outputs, tile.threads)
 
 
 def voxel_logits(
@@ -72,15 +72,8 @@ def voxel_logits(
     voxels, [features, embedding] = embed(tile, settings, runtime, "features", "embedding")
     ids = settings.partition.cut(voxels, embedding)
     graph = graph_arrays(voxels, ids, settings.network.samples, seed)
-    [logits] = runtime.run("classify", graph | {"features": features}, "logits")
+    [logits] = runtime.run("classify", graph | {"features": features}, ["logits"], tile.threads)
     return voxels, logits
-
-
-def softmax(logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    """(classes, m) from (m, classes). NumPy is far quicker along that axis."""
-    table = np.ascontiguousarray(logits.T)
-    table = np.exp((table - table.max(axis=0)).clip(min=-50))
-    return np.asarray(table / table.sum(axis=0))
 
 
 def decide(
@@ -114,14 +107,14 @@ def split_into_bands(
             classes[rows[(whole == number[code]) & (heights < top)]] = number[band]
 
 
-def _label_left_out(tile: Tile, classes: NDArray[Any], labels: Labels, threads: int) -> TileLabels:
+def _label_left_out(tile: Tile, classes: NDArray[Any], labels: Labels) -> TileLabels:
     """Noise keeps its code, if the model has it. The rest take the nearest point's, as a guess."""
     flags = tile.left_out["flag"]
     own = np.where(flags == WITHHELD, IGNORED, labels.classes_of(flags))
     guesses = np.zeros(len(flags), np.int64)
     if len(classes):
         guesses = classes[
-            core.k_nearest(tile.points, tile.left_out["xyz"].copy(), 1, threads)[:, 0]
+            core.k_nearest(tile.points, tile.left_out["xyz"].copy(), 1, tile.threads)[:, 0]
         ]
     is_known = own != IGNORED
     return TileLabels(tile.left_out["row"], np.where(is_known, own, guesses), is_known.astype("f4"))

@@ -74,6 +74,9 @@ def recipe_from_v1(recipe: dict[str, Any]) -> dict[str, Any]:
 
 def weights_from_v1(weights: dict[str, Any]) -> dict[str, Any]:
     """The embedder's layers are now those of its levels. Their order is the same."""
+    weights = {
+        name.replace("unet.waves", "unet.fourier_frequencies"): w for name, w in weights.items()
+    }
     pattern = re.compile(rf"\bembedder\.({'|'.join(_V1_WEIGHTS)})\.")
     return {
         pattern.sub(lambda found: f"embedder.{_V1_WEIGHTS[found[1]]}.", name): weight

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 import numpy as np
 
 from gridproj import _checks
+from gridproj.inference.segmentation import Segmentation
 from gridproj.inference.store import save_file
 from gridproj.io import PointCloud
 from gridproj.labels import Labels
@@ -23,18 +24,17 @@ class Runtime(Protocol):
     """Runs a model's networks."""
 
     @property
-    def device(self) -> Any: ...
-
-    @property
-    def threads(self) -> int: ...
+    def device(self) -> str: ...
 
     def run(
-        self, name: str, arrays: Mapping[str, NDArray[Any]], *outputs: str
+        self, name: str, arrays: Mapping[str, NDArray[Any]], outputs: Sequence[str], threads: int
     ) -> list[NDArray[Any]]:
         """The named outputs of one pass: a method of `ScanNetwork` or `PartNetwork`."""
 
     def weights(self) -> dict[str, NDArray[Any]]:
-        """As a model's file holds them."""
+        """As a model's file holds them; so too `graphs`."""
+
+    def graphs(self) -> Mapping[str, Any]: ...
 
 
 class Model:
@@ -48,21 +48,20 @@ class Model:
 
     task: ClassVar[Literal["parts", "scans"]]
     settings: Any
+    predict: Callable[..., Any]
+    segment: Callable[..., Segmentation]
 
     def __init__(self, labels: Labels, runtime: Runtime) -> None:
         self.labels, self.runtime, self.facts = labels, runtime, dict[str, Any]()
 
     @property
-    def device(self) -> Any:
+    def device(self) -> str:
         return self.runtime.device
 
     @property
     def classes(self) -> list[int]:
         """The codes that its network tells apart, in the order of its logits."""
         return list(self.labels.names)
-
-    def predict(self, points: Any, category: Any = None) -> Any:
-        raise NotImplementedError
 
     def describe(self) -> dict[str, Any]:
         """Its task and its settings, as JSON."""
@@ -74,6 +73,7 @@ class Model:
         if not all(np.isfinite(w).all() for w in weights.values()):
             raise ValueError("the weights are not finite; train again with a lower rate")
         description = self.describe() | {"labels": self.labels.to_json(), "facts": self.facts}
+        description["graphs"] = self.runtime.graphs()
         save_file(Path(path), description, weights, overwrite)
 
 
@@ -99,3 +99,10 @@ def with_nan_rows(values: NDArray[Any], valid: NDArray[np.bool_] | None, fill: f
     every_row = np.full(len(valid), fill, values.dtype)
     every_row[valid] = values
     return every_row
+
+
+def softmax(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    """(classes, m) from (m, classes). NumPy is far quicker along that axis."""
+    table = np.ascontiguousarray(logits.T)
+    table = np.exp((table - table.max(axis=0)).clip(min=-50))
+    return np.asarray(table / table.sum(axis=0))

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gridproj import _checks
+from gridproj import _checks, ranks
 from gridproj._core import core
-from gridproj.features.shapes import (
+from gridproj.features.objects import (
     AXES,
     RECOGNISED,
     TURNS,
@@ -18,7 +18,15 @@ from gridproj.features.shapes import (
     poses,
     sample_rows,
 )
-from gridproj.inference.model import Model, Runtime, is_many, with_nan_rows, without_nan_rows
+from gridproj.inference.model import (
+    Model,
+    Runtime,
+    is_many,
+    softmax,
+    with_nan_rows,
+    without_nan_rows,
+)
+from gridproj.inference.segmentation import Segmentation
 from gridproj.io import PointCloud
 from gridproj.labels import Labels
 
@@ -27,7 +35,7 @@ if TYPE_CHECKING:
 
 # Added to the recogniser's logits: a shape is taken as it lies unless another pose is far likelier.
 _AS_IT_LIES, _SQUARE_TO_THE_AXES = 2.0, 1.0
-_BATCH_ON_CPU, _BATCH_ON_GPU = 4, 128
+_BATCH_ON_GPU = 64
 
 
 class _Sample(NamedTuple):
@@ -61,6 +69,7 @@ class PartModel(Model):
         *,
         up: str | None = None,
         seed: int = 0,
+        threads: int | None = None,
     ) -> Any:
         """Label each point, the same way every time.
 
@@ -73,16 +82,17 @@ class PartModel(Model):
             up: the axis that points up: "x", "y" or "z". By default the model works it out, if it
                 was trained on aligned shapes.
             seed: for the sample of points that the network sees.
+            threads: for a list. The default is every core. It does not change the result.
 
         Returns:
             (n,) int64, in the codes of the training data, or a list of those; see `labels.names`.
         """
         if not is_many(points):
-            return self._segment_all([points], [category], up, seed)[0][0]
+            return self._segment_all([points], [category], up, seed, threads)[0].codes
         categories = category if isinstance(category, list | tuple) else [category] * len(points)
         if len(categories) != len(points):
             raise ValueError(f"there are {len(categories)} categories for {len(points)} clouds")
-        return [codes for codes, _, _ in self._segment_all(points, categories, up, seed)]
+        return [each.codes for each in self._segment_all(points, categories, up, seed, threads)]
 
     def segment(
         self,
@@ -91,44 +101,65 @@ class PartModel(Model):
         *,
         up: str | None = None,
         seed: int = 0,
-    ) -> tuple[NDArray[np.int64], str, str]:
-        """What `predict` gives, then the category and the up axis that it went by."""
-        return self._segment_all([points], [category], up, seed)[0]
+        threads: int | None = None,
+    ) -> Segmentation:
+        """What `predict` gives for one cloud, with its confidence, category and up axis."""
+        return self._segment_all([points], [category], up, seed, threads)[0]
 
     def _segment_all(
-        self, clouds: Sequence[Any], categories: Sequence[Any], up: str | None, seed: int
-    ) -> list[tuple[NDArray[np.int64], str, str]]:
+        self, clouds: Sequence[Any], categories: Sequence[Any], up: Any, seed: Any, threads: Any
+    ) -> list[Segmentation]:
         known = [None if name is None else self.labels.category(name) for name in categories]
         if up is not None and up not in tuple(AXES):
             raise ValueError(f"up must be x, y or z, not {up!r}")
-        seed, names = _checks.seed(seed), list(self.labels.categories)
-        size = _BATCH_ON_CPU if self.device.type == "cpu" else _BATCH_ON_GPU
+        seed, threads = _checks.seed(seed), ranks.threads(threads)
+        size = 1 if self.device == "cpu" else _BATCH_ON_GPU
+        batches: list[list[Segmentation]] = [[] for _ in range(0, len(clouds), size)]
 
-        def prepare(first: int) -> Any:
-            samples = [self._sample(cloud, seed) for cloud in clouds[first : first + size]]
-            points = np.stack([sample.normalised for sample in samples])
-            choices = self._recognise(points, known[first : first + size], up)
-            idx = np.empty((*points.shape[:2], 2), np.int32)
+        def label(number: int) -> None:
+            own = slice(number * size, (number + 1) * size)
+            batches[number] = self._segment_batch(clouds[own], known[own], up, seed, threads)
 
-            def project(i: int) -> None:
-                if pose := choices[i][1]:
-                    points[i] = points[i] @ poses(self.settings.up)[pose].T
-                idx[i] = self.settings.projection.embed(points[i], seed).idx
+        core.parallel_for(len(batches), label, threads)
+        return [each for batch in batches for each in batch]
 
-            core.parallel_for(len(points), project, self.runtime.threads)
-            return (
-                samples,
-                choices,
-                {"points": points, "idx": idx, "category": np.array(choices)[:, 0]},
-            )
+    def _segment_batch(
+        self,
+        clouds: Sequence[Any],
+        categories: Sequence[int | None],
+        up: str | None,
+        seed: int,
+        threads: int,
+    ) -> list[Segmentation]:
+        """The pipeline: a sample, its pose, its pixels, the U-Net, and back to every point."""
+        samples = [self._sample(cloud, seed) for cloud in clouds]
+        points = np.stack([sample.normalised for sample in samples])
+        choices = self._recognise(points, categories, up)
+        idx = np.empty((*points.shape[:2], 2), np.int32)
+
+        def project(i: int) -> None:
+            if pose := choices[i][1]:
+                points[i] = points[i] @ poses(self.settings.up)[pose].T
+            idx[i] = self.settings.projection.embed(points[i], seed).idx
+
+        core.parallel_for(len(points), project, threads)
+        arrays = self.settings.network_arrays(points, idx, np.array(choices)[:, 0], self.labels)
+        [logits] = self.runtime.run("classify", arrays, ["logits"], threads)
 
         results = []
-        for samples, choices, arrays in map(prepare, range(0, len(clouds), size)):
-            [logits] = self.runtime.run("classify", arrays, "logits")
-            for sample, (category, pose), own in zip(samples, choices, logits, strict=True):
-                seen = self.labels.codes[self.labels.parts[category]][own.argmax(axis=1)]
-                axis = AXES[(AXES.index(self.settings.up) + pose // TURNS) % 3]
-                results.append((_spread(seen, sample, self.runtime.threads), names[category], axis))
+        for sample, (category, pose), own in zip(samples, choices, logits, strict=True):
+            probabilities, source = softmax(own), _sources(sample, threads)
+            codes = self.labels.codes[self.labels.parts[category]][own.argmax(axis=1)]
+            confidence = probabilities.max(axis=0).astype(np.float16)
+            results.append(
+                Segmentation(
+                    with_nan_rows(codes[source], sample.valid, -1),
+                    with_nan_rows(confidence[source], sample.valid, 0),
+                    self.labels.names,
+                    AXES[(AXES.index(self.settings.up) + pose // TURNS) % 3],
+                    list(self.labels.categories)[category],
+                )
+            )
         return results
 
     def _sample(self, points: Any, seed: int) -> _Sample:
@@ -151,10 +182,10 @@ class PartModel(Model):
         """The likeliest category and pose of each shape, among those that the caller left open."""
         roll = None if up is None else (AXES.index(up) - AXES.index(self.settings.up)) % 3
         pose, few = (roll or 0) * TURNS, points[:, :RECOGNISED].copy()
-        if len(self.labels.categories) * len(self.settings.poses) == 1:
+        if not self.settings.has_recogniser(self.labels):
             return [(0, pose)] * len(points)
         few = few if self.settings.aligned else few @ poses(self.settings.up)[pose].T
-        [every] = self.runtime.run("recognise", {"points": few}, "logits")
+        [every] = self.runtime.run("recognise", {"points": few}, ["logits"], 1)
         for scores, category in zip(every, categories, strict=True):
             if category is not None:
                 scores[np.arange(len(scores)) != category] = -np.inf
@@ -167,11 +198,11 @@ class PartModel(Model):
         return [divmod(int(scores.argmax()), 3 * TURNS) for scores in every]
 
 
-def _spread(seen: NDArray[np.int64], sample: _Sample, threads: int) -> NDArray[np.int64]:
-    """Each point that the network did not see takes the label of the nearest that it did."""
-    codes, unseen = np.empty(len(sample.xyz), np.int64), np.ones(len(sample.xyz), bool)
+def _sources(sample: _Sample, threads: int) -> NDArray[np.int32]:
+    """For each point, itself among those that the network saw, or else the nearest of them."""
+    sources = np.full(len(sample.xyz), -1, np.int32)
     if sample.rows is not None:
-        codes[sample.rows], unseen[sample.rows] = seen, False
-    if unseen.any():
-        codes[unseen] = seen[core.nearest(sample.points, sample.xyz[unseen], threads)]
-    return np.asarray(with_nan_rows(codes, sample.valid, -1))
+        sources[sample.rows] = np.arange(len(sample.rows))
+    if (unseen := sources < 0).any():
+        sources[unseen] = core.nearest(sample.points, sample.xyz[unseen], threads)
+    return sources

@@ -9,14 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridproj import _checks
+from gridproj import _checks, ranks
 from gridproj.features.scan_settings import ScanSettings
-from gridproj.inference.label_tile import embed, label_tile, softmax
-from gridproj.inference.model import Model, Runtime, is_many, with_nan_rows, without_nan_rows
+from gridproj.inference.label_tile import embed, label_tile
+from gridproj.inference.model import (
+    Model,
+    Runtime,
+    is_many,
+    softmax,
+    with_nan_rows,
+    without_nan_rows,
+)
 from gridproj.inference.scan_checks import check_scan
+from gridproj.inference.segmentation import Segmentation
 from gridproj.inference.spill import Box
 from gridproj.inference.staged import StagedScan
-from gridproj.inference.tiles import context_of, cut_tile, tiles
+from gridproj.inference.tiles import Tile, context_of, cut_tile, map_tiles
 from gridproj.io import PointCloud
 from gridproj.labels import Labels
 from gridproj.partition import wanted_count
@@ -25,7 +33,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 _TILE, _TILE_WITH_SUPERPOINTS = 300_000, 1_000_000  # superpoints change with where a tile ends
-_CHUNK = 1_000_000
+_CHUNK = 400_000
 _FEATURE_WEIGHT = 0.3  # they keep rare classes apart, where no per-point head will follow
 
 
@@ -56,6 +64,7 @@ class ScanModel(Model):
         up: str | None = None,
         seed: int = 0,
         tile: int | None = None,
+        threads: int | None = None,
     ) -> Any:
         """Label each point, the same way every time.
 
@@ -71,6 +80,7 @@ class ScanModel(Model):
                 that plainly has another is refused.
             seed: for the points that MuGNet samples from each superpoint.
             tile: about the most points in one pass, besides a margin around them.
+            threads: the default is every core. It does not change the result.
 
         Returns:
             (n,) int64 in the codes of the training data, or a list of those; see `labels.names`.
@@ -79,7 +89,7 @@ class ScanModel(Model):
             raise ValueError("category is for models of parts, and this one labels scans")
         many = is_many(points)
         found = [
-            self.segment(cloud, units=units, up=up, seed=seed, tile=tile)[0]
+            self.segment(cloud, units=units, up=up, seed=seed, tile=tile, threads=threads).codes
             for cloud in (points if many else [points])
         ]
         return found if many else found[0]
@@ -92,15 +102,17 @@ class ScanModel(Model):
         up: str | None = None,
         seed: int = 0,
         tile: int | None = None,
+        threads: int | None = None,
         on_progress: Callable[[float], None] | None = None,
-    ) -> tuple[NDArray[np.int64], NDArray[np.float16]]:
-        """What `predict` gives, then the model's probability for each of those labels."""
+    ) -> Segmentation:
+        """What `predict` gives for one cloud, with the model's probability for each label."""
         cloud, valid = without_nan_rows(points)
         classes, probabilities = self.label_chunks(
-            _chunks(cloud), len(cloud), units, up, seed, tile, None, on_progress
+            _chunks(cloud), len(cloud), units, up, seed, tile, threads, None, on_progress
         )
-        codes = self.labels.codes[classes]
-        return with_nan_rows(codes, valid, -1), with_nan_rows(probabilities, valid, 0)
+        codes = with_nan_rows(self.labels.codes[classes], valid, -1)
+        confidence = with_nan_rows(probabilities, valid, 0)
+        return Segmentation(codes, confidence, self.labels.names, up or "z")
 
     def label_chunks(
         self,
@@ -110,6 +122,7 @@ class ScanModel(Model):
         up: str | None = None,
         seed: int = 0,
         tile: int | None = None,
+        threads: int | None = None,
         folder: Path | None = None,
         on_progress: Callable[[float], None] | None = None,
     ) -> tuple[NDArray[Any], NDArray[np.float16]]:
@@ -125,14 +138,17 @@ class ScanModel(Model):
             tile = _TILE_WITH_SUPERPOINTS if self.settings.has_superpoints else _TILE
         tile, seed = _checks.integer(tile, "tile", 10_000), _checks.seed(seed)
         classes = np.zeros(size, np.min_scalar_type(len(self.labels.names)))
-        probabilities, done = np.zeros(size, np.float16), 0
-        with self._staged(chunks, size, units, up, folder) as scan:
-            for each in tiles(scan, tile, self.runtime):
-                found = label_tile(each, self.labels, self.settings, self.runtime, seed)
-                classes[found.rows], probabilities[found.rows] = found.classes, found.probabilities
-                done += len(found.rows)
-                if on_progress:
-                    on_progress(done / size)
+        probabilities, counts = np.zeros(size, np.float16), list[int]()
+
+        def label(each: Tile) -> None:
+            found = label_tile(each, self.labels, self.settings, self.runtime, seed)
+            classes[found.rows], probabilities[found.rows] = found.classes, found.probabilities
+            counts.append(len(found.rows))
+            if on_progress:
+                on_progress(sum(counts) / size)
+
+        with self._staged(chunks, size, units, up, folder, threads) as scan:
+            map_tiles(scan, tile, self.runtime, label)
         return classes, probabilities
 
     def superpoints(
@@ -143,11 +159,12 @@ class ScanModel(Model):
         size: float | None = None,
         units: str | None = None,
         up: str | None = None,
+        threads: int | None = None,
     ) -> NDArray[np.int32]:
         """As `gridproj.superpoints`, but learned. Points that `predict` leaves out get -1."""
         cloud, valid = without_nan_rows(points)
         ids = np.full(len(cloud), -1, np.int32)
-        with self._staged(_chunks(cloud), len(cloud), units, up, None) as scan:
+        with self._staged(_chunks(cloud), len(cloud), units, up, None, threads) as scan:
             count = wanted_count(max(scan.inputs, 1), count, size)
             whole = cut_tile(scan, Box(), 0, context_of(scan, Box(), self.runtime))
         if len(whole.points):
@@ -167,9 +184,10 @@ class ScanModel(Model):
         units: str | None,
         up: str | None,
         folder: Path | None,
+        threads: int | None,
     ) -> Iterator[StagedScan]:
-        with closing(StagedScan(self.settings, size, folder)) as scan:
-            scan.read(chunks, units, up, self.runtime.threads)
+        with closing(StagedScan(self.settings, size, folder, ranks.threads(threads))) as scan:
+            scan.read(chunks, units, up)
             check_scan(scan, up)
             yield scan
 

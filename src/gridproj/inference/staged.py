@@ -33,8 +33,10 @@ class StagedScan:
         inputs: how many of its points the networks see.
     """
 
-    def __init__(self, settings: ScanSettings, size: int, folder: Path | None) -> None:
-        self.settings, self.size, self.inputs = settings, size, 0
+    def __init__(
+        self, settings: ScanSettings, size: int, folder: Path | None, threads: int
+    ) -> None:
+        self.settings, self.size, self.threads, self.inputs = settings, size, threads, 0
         fields = "fields", "f4", (len(settings.inputs.names),)
         self.dtype = np.dtype([("xyz", "f8", 3), ("row", "i8"), fields, ("flag", "u1")], align=True)
         self.points, self.context = SpillFile(self.dtype, folder), SpillFile(self.dtype, folder)
@@ -45,16 +47,14 @@ class StagedScan:
         self.points.close()
         self.context.close()
 
-    def read(
-        self, chunks: Iterable[PointCloud], units: str | None, up: str | None, threads: int
-    ) -> None:
+    def read(self, chunks: Iterable[PointCloud], units: str | None, up: str | None) -> None:
         scale = None
         for cloud in chunks:
             scale = metres_per_unit(cloud, units) if scale is None else scale
-            self._add(scan_points(with_z_up(cloud.points * scale, up or "z")), cloud, threads)
+            self._add(scan_points(with_z_up(cloud.points * scale, up or "z")), cloud)
 
-    def _add(self, xyz: NDArray[np.float64], cloud: PointCloud, threads: int) -> None:
-        count, inputs = len(xyz), self.settings.inputs
+    def _add(self, xyz: NDArray[np.float64], cloud: PointCloud) -> None:
+        count, inputs, threads = len(xyz), self.settings.inputs, self.threads
         records = np.zeros(count, self.dtype)
         records["xyz"], records["fields"] = xyz, raw_fields(cloud, inputs)
         records["row"] = np.arange(self.points.size, self.points.size + count)
@@ -66,10 +66,11 @@ class StagedScan:
             seen, xyz = records.compress(~left_out), xyz[~left_out]
         self.points.add(records, threads)
         self.scales.add(seen["fields"])
-        self._spread.append(xyz[:: 1 + self.size // 100].copy())
+        step = 1 + self.size // 100
+        self._spread.append(xyz[-self.inputs % step :: step].copy())
         self.inputs += len(seen)
         if inputs.context and len(seen):
-            self.context.add(seen.take(context_sample(xyz, inputs, threads)), threads)
+            self.context.add(seen.take(context_sample(xyz, inputs)), threads)
 
     @property
     def origin(self) -> NDArray[Any]:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gridproj import _core_generic
-from gridproj._extras import require_nn
 from gridproj.inference import migrations
 from gridproj.io.output import atomic_output
 
@@ -21,24 +20,34 @@ if TYPE_CHECKING:
 
 VERSION = 2
 FILE_NAME = "model.safetensors"
-RESEARCH_MODELS = ("shapenet-parts", "shapenet-paper", "street-lidar")
 HOW_TO_INSTALL = "in a checkout of gridproj, run: pip install ./models/research"
+
+
+def recipes() -> dict[str, Path]:
+    """Each ready-made model's recipe. The main wheel has a folder for every one of them."""
+    # In an editable install, the wheel's own files are beside its compiled modules.
+    folder = Path(_core_generic.__file__).with_name("models")
+    return {path.parent.name: path for path in sorted(folder.glob("*/recipe.toml"))}
+
+
+def is_for_research(name: str) -> bool:
+    """Whether a ready-made model's weights are in the wheel for non-commercial use."""
+    return not recipes()[name].with_name(FILE_NAME).exists()
 
 
 def ready_made() -> dict[str, Path | None]:
     """Each ready-made model's file, or None if it is not installed."""
     package = find_spec("gridproj_research")
-    # In an editable install, the wheel's own files are beside its compiled modules.
-    folders = [Path(_core_generic.__file__).with_name("models")]
-    folders += map(Path, package.submodule_search_locations or [] if package else [])
-    paths = [path for folder in folders for path in sorted(folder.glob(f"*/{FILE_NAME}"))]
-    found: dict[str, Path | None] = {path.parent.name: path for path in paths}
-    return found | {name: found.get(name) for name in RESEARCH_MODELS}
+    research = [Path(each) for each in package.submodule_search_locations or []] if package else []
+    found = {}
+    for name, recipe in recipes().items():
+        paths = [recipe.with_name(FILE_NAME), *(folder / name / FILE_NAME for folder in research)]
+        found[name] = next(filter(Path.exists, paths), None)
+    return found
 
 
 def find_model(name_or_path: str | os.PathLike[str]) -> Path:
     """A ready-made model's name always means that model; write ./name for a folder called so."""
-    require_nn("torch", "safetensors")
     known = ready_made()
     if isinstance(name_or_path, str) and name_or_path in known:
         if installed := known[name_or_path]:
@@ -60,7 +69,7 @@ def find_model(name_or_path: str | os.PathLike[str]) -> Path:
 def save_file(path: Path, description: dict[str, Any], weights: Weights, overwrite: bool) -> None:
     from safetensors.numpy import save
 
-    text = json.dumps({"format_version": VERSION} | description)
+    text = json.dumps({"format_version": VERSION} | description, separators=(",", ":"))
     data = save(weights, {"gridproj": text, "crc32": _checksum(text, weights)})
     with atomic_output(path, overwrite) as file:
         file.write(data)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gridproj._core import core
 from gridproj.features.pyramid import context_pyramid, joined
 from gridproj.inference.model import Runtime
 from gridproj.inference.spill import Box
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
     from gridproj.inference.spill import Records
 
-_CONTEXT_POINTS = 150_000  # in one region, besides its margin
+_CONTEXT_POINTS = 180_000  # in one region with its margin
 _SPARSE_MARGIN, _DENSE_MARGIN = 16, 250  # the least and the most, in gaps between points
 _SMALLEST_ISLAND = 4  # points of the context
 _WIDEST_MARGIN = 6  # times the model's
@@ -46,30 +47,66 @@ class Tile:
     left_out: Records
     """Its own withheld points and noise."""
     context: Context | None
+    threads: int
+    """How many its work may use, of those that other tiles leave idle."""
 
 
-def tiles(scan: StagedScan, most: int, runtime: Runtime) -> Iterator[Tile]:
-    """Each point is the own of exactly one tile, and a tile has about `most` or fewer."""
-    sample, usual = scan.points.sample, scan.settings.inputs.metres(scan.settings.inputs.margin)
-    for region, _ in split(Box(), scan.context.sample, _CONTEXT_POINTS / scan.context.step):
-        context = context_of(scan, region, runtime)
-        for box, own in split(region, sample[region.holds(sample)], most / scan.points.step):
-            yield cut_tile(scan, box, _margin(own, scan.points.step, usual), context)
+def map_tiles(scan: StagedScan, most: int, runtime: Runtime, visit: Callable[[Tile], None]) -> None:
+    """Visit each tile, on the scan's threads.
+
+    Each point is the own of exactly one tile, and a tile has about `most` or fewer.
+    """
+    inputs, step = scan.settings.inputs, scan.points.step
+    reach, usual = inputs.metres(inputs.reach), inputs.metres(inputs.margin)
+    for region in _regions(Box(), scan.context.sample, _CONTEXT_POINTS / scan.context.step, reach):
+        sample = scan.points.sample[region.holds(scan.points.sample)]
+        plan = [
+            (box, _margin(own, step, usual)) for box, own in _split(region, sample, most / step)
+        ]
+        _map_region(scan, plan, context_of(scan, region, runtime), visit)
 
 
-def split(box: Box, sample: NDArray[Any], most: float) -> Iterator[tuple[Box, NDArray[Any]]]:
+def _map_region(
+    scan: StagedScan,
+    plan: list[tuple[Box, float]],
+    context: Context | None,
+    visit: Callable[[Tile], None],
+) -> None:
+    core.parallel_for(len(plan), lambda i: visit(cut_tile(scan, *plan[i], context)), scan.threads)
+
+
+def _regions(box: Box, sample: NDArray[Any], most: float, reach: float) -> Iterator[Box]:
+    """Boxes that see at most `most` of the sample, unless they are already smaller than `reach`."""
+    sample = sample[box.grown(reach).holds(sample)]
+    own = sample[box.holds(sample)]
+    if len(sample) <= most or len(own) < 2 or np.ptp(own[:, :2], axis=0).max() < reach:
+        yield box
+        return
+    for half, _ in _halves(box, own, 0.5):
+        yield from _regions(half, sample, most, reach)
+
+
+def _split(box: Box, sample: NDArray[Any], most: float) -> Iterator[tuple[Box, NDArray[Any]]]:
     """Boxes that fill a box, each with at most `most` of the sample unless those coincide."""
     parts = math.ceil(len(sample) / most)
-    axis = int(np.ptp(sample[:, :2], axis=0).argmax()) if parts > 1 else 0
-    along = np.sort(sample[:, axis])
-    if parts <= 1 or along[0] == along[-1]:
+    if parts <= 1 or not np.ptp(sample[:, :2], axis=0).any():
         yield box, sample
         return
-    cut = along[max(len(along) * (parts // 2) // parts, along.searchsorted(along[0], "right"))]
+    for half, own in _halves(box, sample, parts // 2 / parts):
+        yield from _split(half, own, most)
+
+
+def _halves(box: Box, sample: NDArray[Any], share: float) -> list[tuple[Box, NDArray[Any]]]:
+    """Cut across the sample's longer side, with about that share of it in the first."""
+    axis = int(np.ptp(sample[:, :2], axis=0).argmax())
+    along = np.sort(sample[:, axis])
+    cut = along[max(int(len(along) * share), int(along.searchsorted(along[0], "right")))]
     low, high = ("east", "west") if axis == 0 else ("north", "south")
     is_low = sample[:, axis] < cut
-    yield from split(box._replace(**{low: cut}), sample[is_low], most)
-    yield from split(box._replace(**{high: cut}), sample[~is_low], most)
+    return [
+        (box._replace(**{low: cut}), sample[is_low]),
+        (box._replace(**{high: cut}), sample[~is_low]),
+    ]
 
 
 def _margin(sample: NDArray[Any], step: int, usual: float) -> float:
@@ -87,10 +124,10 @@ def context_of(scan: StagedScan, region: Box, runtime: Runtime) -> Context | Non
         return None
     points, fields = records["xyz"] - scan.origin, scan.scales.encode(records["fields"])
     pyramids = [
-        context_pyramid(points[rows], fields[rows], inputs, runtime.threads)[0]
+        context_pyramid(points[rows], fields[rows], inputs, scan.threads)[0]
         for rows in _islands(points, inputs.metres(inputs.reach))
     ]
-    [features] = runtime.run("see_context", joined(pyramids), "features")
+    [features] = runtime.run("see_context", joined(pyramids), ["features"], scan.threads)
     return Context(np.concatenate([each.voxels.centres for each in pyramids]), features)
 
 
@@ -128,4 +165,4 @@ def cut_tile(scan: StagedScan, box: Box, margin: float, context: Context | None)
         if not (is_near := near.holds(context.places + scan.origin)).all() and is_near.any():
             context = Context(context.places[is_near], context.features[is_near])
     points, fields = records["xyz"] - scan.origin, scan.scales.encode(records["fields"])
-    return Tile(points, fields, records["row"], is_own, left_out, context)
+    return Tile(points, fields, records["row"], is_own, left_out, context, scan.threads)

@@ -2,34 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from gridproj._extras import require_nn
+from gridproj.features.examples import example_arrays
+from gridproj.features.objects import PartSettings
+from gridproj.features.scan_settings import ScanSettings
+from gridproj.labels import Labels
+from gridproj.nn.part_network import PartNetwork
+from gridproj.nn.scan_network import ScanNetwork
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_ONE_PASS_AT_A_TIME = threading.Lock()  # torch has threads of its own, and a GPU one queue
+
 
 class TorchRuntime:
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: PartNetwork | ScanNetwork) -> None:
         self.network = network
 
-    @property
-    def device(self) -> torch.device:
-        return next(self.network.parameters()).device
+    @classmethod
+    def load(
+        cls, settings: PartSettings | ScanSettings, labels: Labels, weights: Mapping[str, Any]
+    ) -> TorchRuntime:
+        with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's stream
+            network: PartNetwork | ScanNetwork
+            if isinstance(settings, PartSettings):
+                network = PartNetwork(settings, labels)
+            else:
+                network = ScanNetwork(settings, labels)
+        network.load_state_dict({name: torch.from_numpy(w) for name, w in weights.items()})
+        return cls(network.eval())
+
+    def move_to(self, device: str) -> None:
+        try:
+            self.network.to(device)
+        except (RuntimeError, AssertionError) as error:  # torch has both for a missing device
+            cause = str(error).splitlines()[0]
+            raise ValueError(f"device {device!r} cannot be used: {cause}") from None
 
     @property
-    def threads(self) -> int:
-        return torch.get_num_threads()
+    def device(self) -> str:
+        return str(next(self.network.parameters()).device)
 
     def run(
-        self, name: str, arrays: Mapping[str, NDArray[Any]], *outputs: str
+        self, name: str, arrays: Mapping[str, NDArray[Any]], outputs: Sequence[str], threads: int
     ) -> list[NDArray[Any]]:
-        device = self.device
+        device = torch.device(self.device)
         has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
         with (
+            _ONE_PASS_AT_A_TIME,
             torch.inference_mode(),
             torch.autocast("cpu", enabled=False),  # whatever the caller has switched on
             torch.autocast("cuda", torch.bfloat16, enabled=has_bfloat16),
@@ -44,6 +72,14 @@ class TorchRuntime:
             name: (w.half() if name in halved else w).cpu().contiguous().numpy()
             for name, w in self.network.state_dict().items()
         }
+
+    def graphs(self) -> Mapping[str, Any]:
+        require_nn("onnx")
+        from gridproj.inference.torch_graphs import export_graphs
+
+        return export_graphs(
+            self.network, example_arrays(self.network.settings, self.network.labels)
+        )
 
 
 def to_device(array: NDArray[Any], device: torch.device) -> Tensor:

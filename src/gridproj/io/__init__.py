@@ -78,7 +78,7 @@ def reading(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def about(path: Path) -> Iterator[None]:
+def naming_file(path: Path) -> Iterator[None]:
     """Names the file in errors about its contents."""
     try:
         yield
@@ -105,7 +105,7 @@ def write(
         ValueError: if the format cannot hold some value.
     """
     path = Path(path)
-    with about(path):
+    with naming_file(path):
         module = _module(path, WRITABLE)
         options: dict[str, Any] = {}
         if _MODULES[path.suffix.lower()] == "las":

@@ -6,12 +6,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
-import pye57
-from pye57 import libe57
-from pye57.utils import convert_spherical_to_cartesian
 
 from gridproj.io.cloud import PointCloud
 from gridproj.io.columns import AXES, check_count, cloud_from
+
+try:
+    import pye57
+    from pye57 import libe57
+    from pye57.utils import convert_spherical_to_cartesian
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "E57 files need pye57, which has no wheel for some systems; with a C++ compiler and "
+        "Xerces-C, run: pip install pye57",
+        name="pye57",
+    ) from error
 
 if TYPE_CHECKING:
     from gridproj.io.columns import Columns

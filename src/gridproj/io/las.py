@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import laspy
 import numpy as np
 
+from gridproj import _checks
 from gridproj.io.cloud import PointCloud
 from gridproj.io.columns import check_count
 from gridproj.io.las_records import STAND_IN, to_las
@@ -35,24 +36,29 @@ def write(file: BinaryIO, cloud: PointCloud, compress: bool, point_format: int |
 
 
 @contextmanager
-def writer(file: BinaryIO, header: Any, compress: bool) -> Iterator[Any]:
+def writer(
+    file: BinaryIO, header: Any, compress: bool, threads: int | None = None
+) -> Iterator[Any]:
     options = {"closefd": False, "encoding_errors": "ignore"}
-    with laspy.LasWriter(file, header, compress, backend(), **options) as points:
+    with laspy.LasWriter(file, header, compress, backend(threads), **options) as points:
         yield points
         if header.version.minor >= 4 and header.evlrs:
             points.write_evlrs(header.evlrs)
 
 
-def backend() -> Any:
-    """lazrs's thread pool does not survive a fork, and would hang a DataLoader's worker."""
-    return (
-        laspy.LazBackend.Lazrs
-        if multiprocessing.parent_process()
-        else laspy.LazBackend.LazrsParallel
-    )
+def backend(threads: int | None) -> Any:
+    """With lazrs's pool of threads, unless that is larger than `threads`.
+
+    The pool does not survive a fork, and would hang a DataLoader's worker.
+    """
+    stated = os.environ.get("RAYON_NUM_THREADS", "")
+    pool = int(stated) if stated.isdecimal() and int(stated) else _checks.threads(None)
+    if multiprocessing.parent_process() or pool > (threads or pool) or pool == 1:
+        return laspy.LazBackend.Lazrs
+    return laspy.LazBackend.LazrsParallel
 
 
-def open_checked(file: BinaryIO) -> Any:
+def open_checked(file: BinaryIO, threads: int | None = None) -> Any:
     """A laspy reader. laspy trusts each count in a header, so first see that the file has room."""
     size, head = os.fstat(file.fileno()).st_size, file.read(247)
     if not head.startswith(b"LASF"):
@@ -67,7 +73,7 @@ def open_checked(file: BinaryIO) -> Any:
         check_count(evlrs, max(size - first_evlr, 0) // _EVLR_BYTES, "records after the points")
         size = first_evlr if evlrs else size
     file.seek(0)
-    reader = laspy.LasReader(file, closefd=False, laz_backend=backend())
+    reader = laspy.LasReader(file, closefd=False, laz_backend=backend(threads))
     header = reader.header
     if not header.are_points_compressed:
         check_count(header.point_count, (size - start) // header.point_format.size)

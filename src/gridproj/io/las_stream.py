@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import laspy
 import numpy as np
 
+from gridproj._prefetch import prefetch
 from gridproj.io import PointCloud, las, reading
 from gridproj.io.las_records import check_extra_name, header_like
 from gridproj.io.output import atomic_output
@@ -16,47 +19,80 @@ from gridproj.io.output import atomic_output
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_CHUNK = 1_000_000
+    from gridproj.io.labelled import Values
+
+_CHUNK = 400_000  # a whole number of LAZ's usual chunks, for each of up to eight threads
+_IN_MEMORY = 30_000_000  # bytes
 
 
-def header_of(path: Path) -> Any:
-    with reading(path) as file:
-        return las.open_checked(file).header
+class LasStream:
+    """A `labelled.Source`. A LAZ is decoded once, into a nameless file beside the target."""
 
+    def __init__(self, path: Path, target: Path, threads: int) -> None:
+        self.path, self.target, self.threads = path, target, threads
+        with reading(path) as file:
+            self.header = las.open_checked(file).header
+        self.size, self.las_format = int(self.header.point_count), self.header.point_format
+        self.names = list(self.las_format.dimension_names)
+        self._decoded = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(target.parent))  # noqa: SIM115
 
-def chunks(path: Path) -> Iterator[PointCloud]:
-    return (las.from_records(*each) for each in _records(path))
+    def close(self) -> None:
+        self._decoded.close()
 
+    def chunks(self) -> Iterator[PointCloud]:
+        with closing(prefetch(self._read(), self.threads)) as chunks:
+            for records in chunks:
+                if self.header.are_points_compressed:
+                    self._decoded.write(records.array.view(np.uint8).data)
+                yield las.from_records(records, self.header)
 
-def copy_with(
-    source: Path,
-    target: Path,
-    types: dict[str, np.dtype[Any]],
-    values: Callable[[slice, PointCloud], dict[str, NDArray[Any]]],
-    overwrite: bool,
-) -> None:
-    """Copy a file, adding or replacing the fields that `types` names and `values` gives."""
-    header = header_like(header_of(source))
-    for name in types.keys() & set(header.point_format.extra_dimension_names):
-        header.remove_extra_dim(name)
-    for name, dtype in types.items():
-        if name not in header.point_format.dimension_names:
-            check_extra_name(name, header)
-            header.add_extra_dim(laspy.ExtraBytesParams(name, dtype))
-    compress, done = target.suffix.lower() == ".laz", 0
-    with atomic_output(target, overwrite) as file, las.writer(file, header, compress) as writer:
-        for old, old_header in _records(source):
+    def copy_with(self, types: dict[str, np.dtype[Any]], values: Values, overwrite: bool) -> None:
+        header = header_like(self.header)
+        for name in types.keys() & set(header.point_format.extra_dimension_names):
+            header.remove_extra_dim(name)
+        for name, dtype in types.items():
+            if name not in header.point_format.dimension_names:
+                check_extra_name(name, header)
+                header.add_extra_dim(laspy.ExtraBytesParams(name, dtype))
+        compress = self.target.suffix.lower() == ".laz"
+        with (
+            atomic_output(self.target, overwrite) as file,
+            las.writer(file, header, compress, self.threads) as writer,
+            closing(prefetch(self._changed(header, values), self.threads)) as chunks,
+        ):
+            for records in chunks:
+                writer.write_points(records)
+
+    def _changed(self, header: Any, values: Values) -> Iterator[Any]:
+        done = 0
+        for old in self._read_again():
             new = laspy.ScaleAwarePointRecord.zeros(len(old), header=header)
-            for name in set(old.array.dtype.names) - types.keys():
-                new.array[name] = old.array[name]
-            rows = slice(done, done := done + len(old))
-            for name, column in values(rows, las.from_records(old, old_header)).items():
+            _copy_fields(old, new.array)
+            for name, column in values(slice(done, done + len(old))).items():
                 new[name] = column
-            writer.write_points(new)
+            done += len(old)
+            yield new
+
+    def _read(self) -> Iterator[Any]:
+        with reading(self.path) as file:
+            yield from las.open_checked(file, self.threads).chunk_iterator(_CHUNK)
+
+    def _read_again(self) -> Iterator[NDArray[Any]]:
+        if not self.header.are_points_compressed:
+            yield from (records.array for records in self._read())
+            return
+        dtype = self.las_format.dtype()
+        self._decoded.seek(0)
+        while data := self._decoded.read(_CHUNK * dtype.itemsize):
+            yield np.frombuffer(data, dtype)
 
 
-def _records(path: Path) -> Iterator[tuple[Any, Any]]:
-    with reading(path) as file:
-        reader = las.open_checked(file)
-        for records in reader.chunk_iterator(_CHUNK):
-            yield records, reader.header
+def _copy_fields(old: NDArray[Any], new: NDArray[Any]) -> None:
+    """Those that both have. Where the new only adds fields at the end, as plain bytes."""
+    if new.dtype.descr[: len(old.dtype.descr)] == old.dtype.descr:
+        as_bytes = [each.view(np.uint8).reshape(len(each), -1) for each in (old, new)]
+        as_bytes[1][:, : old.itemsize] = as_bytes[0]
+        return
+    for name, (dtype, *_) in (old.dtype.fields or {}).items():
+        if name in (new.dtype.names or ()) and new.dtype[name] == dtype:
+            new[name] = old[name]

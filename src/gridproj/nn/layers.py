@@ -9,6 +9,8 @@ from torch.nn import functional as F
 
 from gridproj._core import core
 
+_MOST_GATHERED = 1 << 25  # values at a time, where the core cannot pool them in place
+
 
 class _GroupMax(torch.autograd.Function):
     """The core's kernels, for float32 on a CPU."""
@@ -26,28 +28,42 @@ class _GroupMax(torch.autograd.Function):
         return torch.from_numpy(spread), None
 
 
+def is_traced() -> bool:
+    """Whether the operations are being recorded, so that only standard ones will do."""
+    return bool(torch.jit.is_tracing() or torch.compiler.is_compiling())  # type: ignore[attr-defined, no-untyped-call]
+
+
 def group_max(rows: Tensor, groups: Tensor) -> Tensor:
     """(G, C): the maxima of (R, C) rows over each of (G, S) groups of row numbers."""
+    if is_traced():
+        return rows_of(rows, groups).amax(1)
     if rows.is_cpu and rows.dtype == torch.float32 and rows.shape[1] % 4 == 0:
         maxima: Tensor = _GroupMax.apply(rows, groups)  # type: ignore[no-untyped-call]
         return maxima
-    members = rows.detach().index_select(0, groups.flatten()).view(*groups.shape, -1)
+    parts = groups.split(max(_MOST_GATHERED // (groups.shape[1] * rows.shape[1]), 1))  # type: ignore[no-untyped-call]
     if not rows.requires_grad:
-        return members.amax(1)
-    # Pooling finds the winners several times faster than argmax, and only they need a gradient.
-    picture = members[None].permute(0, 3, 1, 2)
-    winners = F.max_pool2d(picture, (1, groups.shape[1]), return_indices=True)[1]
-    return rows.gather(0, groups.flatten()[winners[0, :, :, 0].T].long())
+        return torch.cat([rows_of(rows, part).amax(1) for part in parts])
+    return rows.gather(0, torch.cat([_winners(rows.detach(), part) for part in parts]))
+
+
+def _winners(rows: Tensor, groups: Tensor) -> Tensor:
+    """(G, C) rows. Pooling finds them several times faster than argmax."""
+    picture = rows_of(rows, groups)[None].permute(0, 3, 1, 2)
+    places = F.max_pool2d(picture, (1, groups.shape[1]), return_indices=True)[1]
+    winners: Tensor = groups.flatten()[places[0, :, :, 0].T].long()
+    return winners
 
 
 def rows_of(table: Tensor, rows: Tensor) -> Tensor:
-    """table[rows], several times faster on a CPU, forward and backward."""
-    return table.index_select(0, rows.flatten().long()).view(*rows.shape, *table.shape[1:])
+    """table[rows] of an (R, C) table, several times faster on a CPU, forward and backward."""
+    if is_traced():
+        return F.embedding(rows, table)
+    return table.index_select(0, rows.flatten().long()).view(*rows.shape, table.shape[1])
 
 
 def by_rows(function: Callable[..., Tensor], *tables: Tensor, rows: int = 4096) -> Tensor:
     """function(*tables), for one that treats each row alone. A CPU keeps each stretch in cache."""
-    if torch.is_grad_enabled() or not tables[0].is_cpu or len(tables[0]) <= rows:
+    if torch.is_grad_enabled() or is_traced() or not tables[0].is_cpu or len(tables[0]) <= rows:
         return function(*tables)
     for first in range(0, len(tables[0]), rows):
         part = function(*(table[first : first + rows] for table in tables))
@@ -57,12 +73,6 @@ def by_rows(function: Callable[..., Tensor], *tables: Tensor, rows: int = 4096) 
     return whole
 
 
-def members_of(group: Tensor, sizes: Tensor) -> Tensor:
-    """(G, S): the rows in each group, filled up with its last. An empty group gets any row."""
-    places = torch.minimum(torch.arange(int(sizes.max()), device=group.device), sizes[:, None] - 1)
-    return group.argsort(stable=True)[((sizes.cumsum(0) - sizes)[:, None] + places).clamp_(min=0)]
-
-
 class Head(nn.Linear):
     """The last 1 x 1 convolution, which can leave out the classes that a shape cannot have."""
 
@@ -70,4 +80,4 @@ class Head(nn.Linear):
         """(B, N, C) to (B, N, classes), or to (B, N, P) for each shape's own (B, P) classes."""
         if classes is None:
             return F.linear(features, self.weight, self.bias)
-        return torch.baddbmm(self.bias[classes][..., None], self.weight[classes], features.mT).mT
+        return features @ self.weight[classes].transpose(1, 2) + self.bias[classes][:, None]

@@ -10,6 +10,7 @@ from gridproj.nn.layers import by_rows, rows_of
 
 _LEVELS = 4  # the last of the backbone's blocks, that feed the fusion
 _EDGE_WIDTH = 16
+_NOTHING = -6e4  # less than any message, and within half precision
 _EPSILON = 1e-4
 
 
@@ -28,7 +29,7 @@ class ClusterEmbedding(nn.Module):
         """(K, samples, inputs) to (K, 3 * width / 2)."""
         resolutions = [points]
         for layer in self.down:
-            resolutions.append(layer(resolutions[-1].mT).mT.contiguous())
+            resolutions.append(layer(resolutions[-1].transpose(1, 2)).transpose(1, 2).contiguous())
         pairs = zip(self.channels, resolutions, strict=True)
         return torch.cat([channel(each).amax(1) for channel, each in pairs], 1)
 
@@ -45,10 +46,11 @@ class GraphBlock(nn.Module):
         self.mix, self.norm = nn.Linear(width + width // 2, width, False), nn.BatchNorm1d(width)
 
     def forward(self, x: Tensor, edge_index: Tensor, edges: Tensor) -> Tensor:
-        messages = rows_of(self.send(x), edge_index[0]) * self.gate(edges)
-        around = messages.new_zeros(x.shape[0], messages.shape[1]).scatter_reduce(
-            0, edge_index[1, :, None].expand_as(messages), messages, "amax", include_self=False
-        )
+        sent = self.send(x)
+        messages = rows_of(sent, edge_index[0]) * self.gate(edges)
+        receivers = edge_index[1, :, None].expand_as(messages)
+        around = torch.full_like(sent, _NOTHING).scatter_reduce(0, receivers, messages, "amax")
+        around = torch.where(around > _NOTHING / 2, around, 0)
         x, norm = self.mix(torch.cat([x, around], 1)), self.norm
         learn = self.training and len(x) > 1  # one row has no variance
         return F.batch_norm(

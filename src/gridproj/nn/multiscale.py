@@ -1,17 +1,14 @@
 """The multi-scale U-Net of Lyu, Huang and Zhang (2020), dense and sparse."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gridproj.nn import windows as index
-from gridproj.nn.layers import Head, group_max, members_of
+from gridproj.nn.geometry import windows_of
+from gridproj.nn.layers import Head, group_max, is_traced, rows_of
 
 _PIXEL_WIDTH, _WIDTH = 128, 256  # channels out of Inception(64), and of Inception(128) or the FC
 
@@ -40,22 +37,23 @@ class Inception(nn.Module):
         total = self.bias[:, None, None]
         for i, image in enumerate(sources):
             weights = (w.permute(0, 3, 1, 2) for w in self.kernels(i))
-            total = total + torch.cat([F.conv2d(image, w, padding="same") for w in weights], 1)
+            total = total + torch.cat(
+                [F.conv2d(image, w, padding=int(w.shape[2]) // 2) for w in weights], 1
+            )
         return total
 
-    def at(self, source: int, table: Tensor, windows: NDArray[Any], steady: bool = False) -> Tensor:
+    def at(self, source: int, table: Tensor, windows: Tensor, steady: bool = False) -> Tensor:
         """One source's share at m pixels, whose (m, 9) windows are rows of `table`.
 
         Args:
             steady: whether m is the same from call to call. oneDNN then beats the BLAS on some
                 CPUs, and torch uses it for any convolution that is dilated.
         """
-        rows = torch.as_tensor(windows, dtype=torch.long, device=table.device)
         shares = []
         for weight in self.kernels(source):
-            read = rows.flatten() if weight.shape[1] == 3 else rows[:, 4]
-            x, weight = table.index_select(0, read).view(len(rows), -1), weight.flatten(1)
-            if steady and x.is_cpu:
+            read = windows if weight.shape[1] == 3 else windows[:, 4]
+            x, weight = rows_of(table, read).flatten(1), weight.flatten(1)
+            if steady and x.is_cpu and not is_traced():
                 column = x[None, :, None].permute(0, 3, 1, 2)
                 shares.append(F.conv2d(column, weight[..., None, None], dilation=2)[0, ..., 0].T)
             else:
@@ -73,7 +71,7 @@ class MultiScaleUNet(nn.Module):
         kernels: (1, 3) is the Inception module; (1,) and (3,) are the single scales of Table 2.
         skips: False gives the plain encoder-decoders of Table 3.
 
-    >>> import gridproj
+    >>> import gridproj, numpy as np
     >>> points = np.random.default_rng(0).random((300, 3), np.float32)
     >>> img, idx = gridproj.project(points, grid=(3, 10))
     >>> net = MultiScaleUNet(classes=4, grid=(3, 10))
@@ -96,14 +94,17 @@ class MultiScaleUNet(nn.Module):
             raise ValueError(f"kernels must be (1, 3), (1,) or (3,), not {kernels}")
         if not grid or min(*grid, classes, channels) < 1:
             raise ValueError("classes, channels and each side of grid must be at least 1")
-        self.pools, self.side, self.skips = tuple(reversed(grid)), math.prod(grid), skips
+        self.grid, self.side, self.skips = tuple(grid), math.prod(grid), skips
+        self.pools = self.grid[::-1]
         widths = [_PIXEL_WIDTH] + [_WIDTH] * (len(grid) - 1)  # from the pixels up
         self.down = nn.ModuleList(
             Inception([below], width, kernels)
             for below, width in zip([channels, *widths], widths, strict=False)
         )
         self.fc = nn.Linear(widths[-1], _WIDTH)
-        self.up = nn.ModuleList(Inception([_WIDTH] + [w] * skips, w, kernels) for w in widths)
+        self.up = nn.ModuleList(
+            Inception([_WIDTH, w] if skips else [_WIDTH], w, kernels) for w in widths
+        )
         self.head = Head(_PIXEL_WIDTH, classes)
 
     def forward(self, img: Tensor) -> Tensor:
@@ -115,7 +116,8 @@ class MultiScaleUNet(nn.Module):
             )
         encoded, x = self._encode(img, 0)
         for up, skip, pool in reversed(list(zip(self.up, encoded, self.pools, strict=True))):
-            x = up(F.interpolate(x, scale_factor=pool), *[skip] * self.skips).relu()
+            x = F.interpolate(x, scale_factor=pool)
+            x = (up(x, skip) if self.skips else up(x)).relu()
         return self.head.scores(x.permute(0, 2, 3, 1), None).permute(0, 3, 1, 2)
 
     def forward_sparse(self, values: Tensor, idx: Tensor, classes: Tensor | None = None) -> Tensor:
@@ -134,33 +136,31 @@ class MultiScaleUNet(nn.Module):
                 "values must have shape (batch, n, channels) and idx (batch, n, 2), not "
                 f"{tuple(values.shape)} and {tuple(idx.shape)}"
             )
-        batch, side = len(values), self.side
-        pixels, area = index.pixel_numbers(idx.cpu().numpy(), side), batch * side**2
-        around = index.windows(pixels, side)
-        near = index.distinct(around, area)
-        features = self._encode_pixels(values.flatten(0, 1), pixels, near, area)
-        encoded, top = self._encode(self._pool_pixels(features, near, batch), 1)
+        return self.on_windows(values, windows_of(idx, self.grid, values.device), classes)
 
-        def decode(level: int, pixels: index.Pixels, side: int) -> Tensor:
-            if level == len(self.pools):
-                return top.flatten(1)
-            up, pool = self.up[level], self.pools[level]
+    def on_windows(
+        self, values: Tensor, windows: Mapping[str, Tensor], classes: Tensor | None = None
+    ) -> Tensor:
+        """The same, given the `features.windows.window_arrays` of the pixels."""
+        down, side = self.down[0], self.side // self.pools[0]
+        assert isinstance(down, Inception)
+        # The first layer at the pixels near a point, then one row for all others, then zeros.
+        first = down.at(0, _padded(values.flatten(0, 1)), windows["first"])
+        features = _padded((first + down.bias).relu_())
+        pooled = rows_of(group_max(features, windows["members"]), windows["patch_rows"])
+        image = pooled.view(-1, side, side, _PIXEL_WIDTH).permute(0, 3, 1, 2)
+        encoded, top = self._encode(image, 1)
+        skips = [features, *(_padded(each.permute(0, 2, 3, 1).flatten(0, 2)) for each in encoded)]
+
+        x = top.flatten(1)
+        for level, up in reversed(list(enumerate(self.up))):
             assert isinstance(up, Inception)
-            patterns, pattern = index.upsampling_patterns(pixels, side, pool)
-            above_area = batch * (side // pool) ** 2
-            above = index.distinct(patterns, above_area)
-            coarse = _padded(decode(level + 1, above, side // pool))
-            x = up.at(0, coarse, index.ranks(above, patterns, above_area, len(above))) + up.bias
-            x = x.index_select(0, torch.as_tensor(pattern, device=x.device))
-            if self.skips and level == 0:
-                read = index.ranks(near, around, area, len(near) + 1)
-                x = x.add_(up.at(1, features, read, steady=True))
-            elif self.skips:
-                skip = _padded(encoded[level - 1].permute(0, 2, 3, 1).flatten(0, 2))
-                x = x.add_(up.at(1, skip, index.windows(pixels, side) % len(skip)))
-            return x.relu_()
-
-        return self.head.scores(decode(0, pixels, side).view(batch, -1, _PIXEL_WIDTH), classes)
+            x = up.at(0, _padded(x), windows[f"coarse{level}"]) + up.bias
+            x = rows_of(x, windows[f"pattern{level}"])
+            if self.skips:
+                x = x + up.at(1, skips[level], windows[f"skip{level}"], steady=level == 0)
+            x = x.relu_()
+        return self.head.scores(x.view(values.shape[0], -1, _PIXEL_WIDTH), classes)
 
     def _encode(self, x: Tensor, first_level: int) -> tuple[list[Tensor], Tensor]:
         encoded = []
@@ -169,32 +169,6 @@ class MultiScaleUNet(nn.Module):
             x = F.max_pool2d(encoded[-1], self.pools[level])
         return encoded, self.fc(x.flatten(1)).relu()[..., None, None]
 
-    def _encode_pixels(
-        self, values: Tensor, pixels: index.Pixels, near: index.Pixels, area: int
-    ) -> Tensor:
-        """The first layer at the pixels near a point, then one row for all others, then zeros."""
-        down = self.down[0]
-        assert isinstance(down, Inception)
-        wanted = np.concatenate([index.windows(near, self.side), np.full((2, 9), -1)])
-        x = down.at(0, _padded(values), index.ranks(pixels, wanted, area, len(pixels)))
-        x[:-1] += down.bias
-        return x.relu_()
-
-    def _pool_pixels(self, features: Tensor, near: index.Pixels, batch: int) -> Tensor:
-        pool, side, background = self.pools[0], self.side // self.pools[0], len(near)
-        patch = index.pooled(near, self.side, pool)
-        patches = index.distinct(patch, batch * side**2)
-        # The background joins each patch that has a pixel to spare.
-        group = index.ranks(patches, patch, batch * side**2, 0)
-        group = np.concatenate([group, np.flatnonzero(np.bincount(group) < pool**2)])
-        members = members_of(torch.from_numpy(group), torch.from_numpy(np.bincount(group)))
-        members = F.pad(members.clamp_(max=background), (0, 0, 0, 1), value=background)
-        maxima = group_max(features, members.to(features.device))
-        every = np.arange(batch * side**2)
-        rows = index.ranks(patches, every, len(every), len(patches))
-        image = maxima.index_select(0, torch.as_tensor(rows, device=features.device))
-        return image.view(batch, side, side, -1).permute(0, 3, 1, 2)
-
 
 def _padded(table: Tensor) -> Tensor:
-    return F.pad(table, (0, 0, 0, 1))
+    return torch.cat([table, torch.zeros_like(table[:1])])

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-import torch
 from torch import Tensor, nn
 
-from gridproj.features.shapes import PartSettings
+from gridproj.features.objects import PartSettings
 from gridproj.labels import Labels
 from gridproj.nn.multiscale import MultiScaleUNet
 from gridproj.nn.patch_unet import PatchUNet
@@ -17,6 +16,7 @@ class PartNetwork(nn.Module):
 
     def __init__(self, settings: PartSettings, labels: Labels) -> None:
         super().__init__()
+        self.settings, self.labels = settings, labels
         options, grid = dict(settings.network), settings.projection.grid
         kind, classes, categories = options.pop("kind"), len(labels.names), len(labels.categories)
         self.unet: MultiScaleUNet | PatchUNet
@@ -26,14 +26,18 @@ class PartNetwork(nn.Module):
             self.unet = PatchUNet(classes, categories, grid, **options)
         else:
             raise ValueError(f"unknown network {kind!r}")
-        poses = len(settings.poses)
-        self.recogniser = Recogniser(categories, poses) if categories * poses > 1 else None
-        self.parts: Tensor
-        self.register_buffer("parts", torch.from_numpy(labels.parts), persistent=False)
+        self.recogniser = None
+        if settings.has_recogniser(labels):
+            self.recogniser = Recogniser(categories, len(settings.poses))
 
     def class_layers(self) -> list[nn.Module]:
         """The layers that have a row for each class or category."""
         return [part.head for part in (self.unet, self.recogniser) if part is not None]
+
+    def outer_layers(self) -> list[nn.Module]:
+        """The heads and the tables of embeddings."""
+        tables = [self.unet.category] if isinstance(self.unet, PatchUNet) else []
+        return [*self.class_layers(), *tables]
 
     def recognise(self, shapes: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """`logits` (B, categories, poses), from a few `points` (B, N, 3) of each shape."""
@@ -44,12 +48,11 @@ class PartNetwork(nn.Module):
         """`logits` (B, N, most parts) among each shape's own parts, as `labels.parts` lists them.
 
         Args:
-            shapes: `points` (B, N, 3), their pixels `idx` (B, N, 2), and each one's `category`.
+            shapes: what `PartSettings.network_arrays` gives.
         """
-        points, idx, category = shapes["points"], shapes["idx"], shapes["category"]
-        classes = self.parts[category]
+        classes = shapes["classes"]
         if isinstance(self.unet, PatchUNet):
-            logits = self.unet(points, idx, category, classes)
+            logits = self.unet.on_blocks(shapes, shapes["category"], classes)
         else:
-            logits = self.unet.forward_sparse(points, idx, classes)
-        return {"logits": logits.float() - 1e4 * (classes < 0)[:, None]}
+            logits = self.unet.on_windows(shapes["points"], shapes, classes)
+        return {"logits": logits.float() - 1e4 * (classes < 0).float()[:, None]}

@@ -1,16 +1,17 @@
 """The default network: a U-Net from pixels to quarter patches to patches, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gridproj.nn.blocks import BLOCK_FEATURES, HEADS, PIXEL_FEATURES, Blocks, blocks_of
+from gridproj.features.blocks import BLOCK_FEATURES, HEADS, PIXEL_FEATURES
+from gridproj.nn.geometry import blocks_of
 from gridproj.nn.layers import Head, group_max
 
 _THIN, _THICK = 32, 64  # channels at the pixels, where nearly all the time would otherwise go
-_WAVES = 24
+_FREQUENCIES = 24
 _DROPPED = 0.1
 
 
@@ -19,14 +20,15 @@ class _EdgeConvolution(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
+        self.width = width
         self.norm, self.ends = nn.LayerNorm(width), nn.Linear(width, width)
         self.place, self.out = nn.Linear(3, width // 2, bias=False), nn.Linear(width // 2, width)
 
-    def forward(self, x: Tensor, blocks: Blocks) -> Tensor:
-        there, here = self.ends(self.norm(x)).flatten(0, 1).chunk(2, 1)
+    def forward(self, x: Tensor, blocks: Mapping[str, Tensor]) -> Tensor:
+        ends, half = self.ends(self.norm(x)).reshape(-1, self.width), self.width // 2
         with torch.autocast(x.device.type, enabled=False):  # differences need the precision
-            place = self.place(blocks.centres.flatten(0, 1) * 8)
-        best = group_max(there + place, blocks.neighbours) + here - place
+            place = self.place(blocks["centres"].reshape(-1, 3) * 8)
+        best = group_max(ends[:, :half] + place, blocks["neighbours"]) + ends[:, half:] - place
         change: Tensor = self.out(best.relu_())
         return x + change.view_as(x)
 
@@ -36,6 +38,7 @@ class _Attention(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
+        self.width = width
         self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width, bias=False))
         self.out, last = nn.Linear(width, width), nn.Linear(2 * width, width)
         self.mlp = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), last)
@@ -44,11 +47,10 @@ class _Attention(nn.Module):
 
     def forward(self, x: Tensor, bias: Tensor) -> Tensor:
         # On a CPU this trains almost twice as fast as scaled_dot_product_attention.
-        q, k, v = (
-            self.qkv(x).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4).flatten(1, 2).unbind()
-        )
-        heard = torch.baddbmm(bias, q, k.mT, alpha=q.shape[2] ** -0.5).softmax(2) @ v
-        x = self._add(x, self.out(heard.unflatten(0, (-1, HEADS)).transpose(1, 2).flatten(2)))
+        batch, size = x.shape[0], self.width // HEADS
+        q, k, v = self.qkv(x).reshape(batch, -1, 3, HEADS, size).permute(2, 0, 3, 1, 4).unbind()
+        heard = ((q * size**-0.5) @ k.transpose(2, 3) + bias).softmax(3) @ v
+        x = self._add(x, self.out(heard.transpose(1, 2).reshape(batch, -1, self.width)))
         return self._add(x, self.mlp(x))
 
     def _add(self, x: Tensor, change: Tensor) -> Tensor:
@@ -88,15 +90,16 @@ class PatchUNet(nn.Module):
         depth: int = 2,
     ) -> None:
         super().__init__()
-        self.grid = tuple(grid)
+        self.grid, self.width = tuple(grid), width
         self.encode = nn.Linear(PIXEL_FEATURES, _THIN)
         self.pool = nn.Linear(_THIN, _THICK)
         self.lift = nn.Sequential(nn.Linear(_THICK, width), nn.LayerNorm(width))
-        self.waves: Tensor
+        self.fourier_frequencies: Tensor
         self.register_buffer(
-            "waves", (torch.randn(3, _WAVES) * torch.linspace(1, 6, _WAVES)).half().float()
+            "fourier_frequencies",
+            (torch.randn(3, _FREQUENCIES) * torch.linspace(1, 6, _FREQUENCIES)).half().float(),
         )
-        self.place = nn.Linear(BLOCK_FEATURES + 2 * _WAVES, width)
+        self.place = nn.Linear(BLOCK_FEATURES + 2 * _FREQUENCIES, width)
         self.category = nn.Embedding(categories, width)
         nn.init.normal_(self.category.weight, std=0.3)
         self.edges_down, self.edges_up = _EdgeConvolution(width), _EdgeConvolution(width)
@@ -121,26 +124,32 @@ class PatchUNet(nn.Module):
             idx: (B, N, 2), their pixels.
             category: (B,), if there are several.
         """
-        with torch.autocast(points.device.type, enabled=False):
-            blocks = blocks_of(points, idx.to(points.device), self.grid)
-            phases = blocks.centres @ self.waves
-        pixels = self.encode(blocks.down).relu_()
-        x = self.lift(group_max(self.pool(pixels), blocks.members)).unflatten(0, (len(points), -1))
-        x = x + self.place(torch.cat([blocks.shapes, phases.sin(), phases.cos()], 2))
+        return self.on_blocks(blocks_of(points, idx, self.grid), category, classes)
+
+    def on_blocks(
+        self, blocks: Mapping[str, Tensor], category: Tensor | None, classes: Tensor | None
+    ) -> Tensor:
+        """The same, given the `features.blocks.block_arrays` of the points and their pixels."""
+        batch, width = blocks["down"].shape[0], self.width
+        with torch.autocast(blocks["centres"].device.type, enabled=False):
+            phases = blocks["centres"] @ self.fourier_frequencies
+        pixels = self.encode(blocks["down"].reshape(-1, PIXEL_FEATURES)).relu_()
+        x = self.lift(group_max(self.pool(pixels), blocks["members"])).reshape(batch, -1, width)
+        x = x + self.place(torch.cat([blocks["features"], phases.sin(), phases.cos()], 2))
         x = x + (self.category.weight[0] if category is None else self.category(category)[:, None])
-        x, bias = x.to(pixels.dtype), blocks.attention.to(pixels.dtype)
+        x, bias = x.to(pixels.dtype), blocks["attention"].to(pixels.dtype)
         x = self.quarters[0](self.edges_down(x, blocks), bias)
 
-        before = after = (x.unflatten(1, (-1, 4)) * blocks.shares.to(x.dtype)).sum(2)
+        quarters = x.reshape(batch, -1, 4, width)
+        before = after = (quarters * blocks["shares"][..., None].to(x.dtype)).sum(2)
         for layer in self.patches:
-            after = layer(after, blocks.patch_attention.to(x.dtype))
-        x = self.edges_up(x + (after - before).repeat_interleave(4, 1), blocks)
+            after = layer(after, blocks["patch_attention"].to(x.dtype))
+        x = (quarters + (after - before)[:, :, None]).reshape(batch, -1, width)
+        x = self.edges_up(x, blocks)
         for layer in list(self.quarters)[1:]:
             x = layer(x, bias)
 
-        skip = self.skip(torch.cat([pixels, blocks.up.to(pixels.dtype)], 1))
-        x = torch.baddbmm(
-            skip.unflatten(0, points.shape[:2]), blocks.mix.to(pixels.dtype).mT, self.lower(x)
-        ).relu_()
-        x = self.decode(x.flatten(0, 1)).relu_()
-        return self.head.scores(x.unflatten(0, points.shape[:2]), classes)
+        up = blocks["up"].reshape(-1, PIXEL_FEATURES).to(pixels.dtype)
+        mixed = blocks["mix"].to(pixels.dtype) @ self.lower(x)
+        x = (self.skip(torch.cat([pixels, up], 1)) + mixed.reshape(-1, _THICK)).relu_()
+        return self.head.scores(self.decode(x).relu_().reshape(batch, -1, _THICK), classes)

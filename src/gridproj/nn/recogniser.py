@@ -1,9 +1,6 @@
 """Tells what a shape is and how it is turned, before its parts are labelled."""
 
-import torch
 from torch import Tensor, nn
-
-from gridproj.nn.layers import group_max
 
 
 class Recogniser(nn.Module):
@@ -26,7 +23,6 @@ class Recogniser(nn.Module):
 
     def forward(self, points: Tensor) -> Tensor:
         """(B, N, 3) in the unit sphere to logits (B, categories, poses)."""
-        rows = torch.arange(points.shape[0] * points.shape[1], device=points.device)
-        pooled = group_max(self.each(points.flatten(0, 1) * 3), rows.view(points.shape[:2]))
+        pooled = self.each(points * 3).amax(1)
         logits: Tensor = self.head(self.whole(pooled))
         return logits.view(-1, *self.pairs)

@@ -1,14 +1,14 @@
 """The networks of a model of scans. Each method is one pass, from tensors to tensors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gridproj.features.scan_inputs import Level
 from gridproj.features.scan_settings import ScanSettings
 from gridproj.features.superpoints import PLACE_INPUTS
+from gridproj.labels import Labels
 from gridproj.nn.embedder import PointEmbedder
 from gridproj.nn.layers import rows_of
 from gridproj.nn.mugnet import MuGNet
@@ -21,30 +21,27 @@ _EMBEDDING = 4  # the dimensions of the unit vectors that superpoints follow
 class ScanNetwork(nn.Module):
     """Its parts are `embedder` and, where the settings ask, `context`, `mugnet`, `point_head`."""
 
-    def __init__(self, settings: ScanSettings, classes: int) -> None:
+    def __init__(self, settings: ScanSettings, labels: Labels) -> None:
         super().__init__()
+        self.settings, self.labels = settings, labels
+        classes = len(settings.rules.learned(labels).names)
         inputs, graph = settings.inputs, settings.network
         self.has_superpoints = settings.has_superpoints
 
-        def widths(levels: Sequence[Level]) -> list[int]:
-            usual = settings.partition.width
-            return [
-                each.width or (usual if each is inputs.levels[0] else 2 * usual) for each in levels
-            ]
-
         own_inputs, context_inputs = inputs.input_counts()
-        self.width = widths(inputs.levels)[0]
+        widths, context_widths = settings.widths()
+        self.width = widths[0]
         self.embedder = PointEmbedder(
             own_inputs,
-            widths(inputs.levels),
+            widths,
             [level.blocks for level in inputs.levels],
             _EMBEDDING if self.has_superpoints else classes,
-            widths(inputs.context)[0] if inputs.context else 0,
+            context_widths[0] if inputs.context else 0,
         )
         self.context, self.mugnet, self.point_head = None, None, None
         if inputs.context:
             blocks = [level.blocks for level in inputs.context]
-            self.context = PointEmbedder(context_inputs, widths(inputs.context), blocks, classes)
+            self.context = PointEmbedder(context_inputs, context_widths, blocks, classes)
         if self.has_superpoints and not settings.only_partitions:
             self.mugnet = MuGNet(
                 classes,
@@ -86,7 +83,7 @@ class ScanNetwork(nn.Module):
         assert self.mugnet is not None
         features, ids = graph["features"], graph["ids"]
         points = torch.cat([rows_of(features, graph["samples"]), graph["places"]], 2)
-        superpoints = self.mugnet.features(points, graph["edges"].T, graph["borders"])
+        superpoints = self.mugnet.features(points, graph["edges"].transpose(0, 1), graph["borders"])
         coarse = self.mugnet.head(superpoints).float()
         logits = rows_of(coarse, ids)
         if self.point_head is not None:

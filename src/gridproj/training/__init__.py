@@ -8,10 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gridproj._extras import require_nn
+from gridproj.inference import load_model, store
 
 if TYPE_CHECKING:
     from gridproj.inference.model import Model
     from gridproj.training.loop import Reporter, Task
+
+
+def built_in_recipes() -> dict[str, Path]:
+    """The general ones, and that of each ready-made model."""
+    general = sorted(Path(__file__).with_name("recipes").glob("*.toml"))
+    return {path.stem: path for path in general} | store.recipes()
 
 
 def train(
@@ -35,9 +42,8 @@ def train(
         overwrite: start again, replacing any run in `output`.
         report: called after each step with the share done, and with a new row of the log or None.
     """
-    require_nn("torch", "safetensors", "lightning")
-    from gridproj.inference import load_model
-    from gridproj.training.recipe import ScanRecipe, load_recipe
+    require_nn("torch", "lightning", "onnx")
+    from gridproj.training.recipe import ScanRecipe, as_json, load_recipe
 
     base = None if start_from is None else load_model(start_from, "cpu")
     checked = load_recipe(recipe, settings, base.describe() if base else None)
@@ -49,7 +55,7 @@ def train(
     run = Run(Path(output), overwrite)
     if run.earlier_recipe:
         checked = load_recipe(recipe, settings, earlier=run.earlier_recipe)
-    run.follow(checked.model_dump(mode="json"))
+    run.follow(as_json(checked))
     root = Path(data)
     task: Task = (
         ScanTask(checked, root) if isinstance(checked, ScanRecipe) else PartTask(checked, root)

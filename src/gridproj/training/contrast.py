@@ -18,7 +18,7 @@ _DELTA = 0.3
 
 
 def cross_partition_weights(
-    links: NDArray[Any], classes: NDArray[Any], owners: NDArray[Any]
+    links: NDArray[Any], classes: NDArray[Any], ids: NDArray[Any]
 ) -> NDArray[np.float32]:
     """For each of (2, e) links: 0 within a class, else how much a missed border there would cost.
 
@@ -27,7 +27,7 @@ def cross_partition_weights(
     """
     a, b = links
     border = classes[a] != classes[b]
-    whole = links[:, ~border & (owners[a] == owners[b])]
+    whole = links[:, ~border & (ids[a] == ids[b])]
     graph = sparse.coo_array((np.ones(whole.shape[1], bool), whole), (len(classes),) * 2)
     count, piece = sparse.csgraph.connected_components(graph, directed=False)
     low, high = np.sort(piece[links[:, border]].astype(np.int64), axis=0)

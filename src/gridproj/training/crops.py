@@ -7,12 +7,12 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 
 from gridproj import las_codes as las
 from gridproj._core import core
+from gridproj._settings import Settings
 from gridproj.features.scan_inputs import ScanInputs
 from gridproj.labels import IGNORED
 from gridproj.training.augment import frame, sensor
@@ -34,10 +34,8 @@ _AIRBORNE_VOXEL = 0.05  # metres: the least for a model of whole landscapes
 
 
 @dataclass(frozen=True)
-class Cropping:
+class Cropping(Settings):
     """How pieces are drawn and changed. x and y are each also reversed half the time."""
-
-    __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     points: int = 12_000
     """How many of the finest voxels a piece has. Its context reaches much farther."""

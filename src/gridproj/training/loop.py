@@ -17,7 +17,8 @@ from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from gridproj import _checks, ranks
+from gridproj import ranks
+from gridproj._memory import keep_freed_memory
 from gridproj.inference.model import Model
 from gridproj.nn.part_network import PartNetwork
 from gridproj.nn.scan_network import ScanNetwork
@@ -50,11 +51,18 @@ class Task(Protocol):
     def fingerprint(self) -> str:
         """Tells this data from other data, so that a run is not resumed on the wrong kind."""
 
+    def outer_layers(self) -> list[nn.Module]:
+        """The heads and the tables of embeddings, which Muon does not suit."""
+
     def __len__(self) -> int:
         """The samples in an epoch."""
 
-    def batch(self, step: int, done: float) -> Batch:
-        """This rank's share of a step's samples. `done` is the share of the run behind it."""
+    @property
+    def batches(self) -> Callable[[int, float], Batch]:
+        """Gives this rank's share of a step's samples, from the step and the share of the run done.
+
+        The loader's workers are sent this, so it holds no model.
+        """
 
     def loss(self, batch: Batch) -> Tensor: ...
 
@@ -63,11 +71,11 @@ class Task(Protocol):
 
 
 class _Batches(Dataset[Batch]):
-    def __init__(self, task: Task) -> None:
-        self.task = task
+    def __init__(self, make: Callable[[int, float], Batch]) -> None:
+        self.make = make
 
     def __getitem__(self, order: tuple[int, float]) -> Batch:
-        return self.task.batch(*order)
+        return self.make(*order)
 
 
 class _Loop(lightning.LightningModule):
@@ -101,9 +109,8 @@ class _Loop(lightning.LightningModule):
 
         workers, on_gpu = self.settings.workers, self.device.type == "cuda"
         if workers is None:  # on a CPU, the network has better use for the cores
-            cores = _checks.threads(None) // ranks.on_this_machine()
-            workers = min(max(cores - 1, 1), 16) if on_gpu else 0
-        batches = _Batches(self.task)
+            workers = min(max(ranks.threads(None) - 1, 1), 16) if on_gpu else 0
+        batches = _Batches(self.task.batches)
         return DataLoader(batches, None, sampler=orders(), num_workers=workers, pin_memory=on_gpu)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -111,10 +118,10 @@ class _Loop(lightning.LightningModule):
         if self.settings.optimizer == "adam":
             return torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=True)
         hidden, others = list[Tensor](), list[Tensor]()
-        for name, weight in self.named_parameters():
+        outer = {id(weight) for layer in self.task.outer_layers() for weight in layer.parameters()}
+        for weight in self.parameters():
             is_wide = weight.ndim > 1 and min(weight.flatten(1).shape) >= 32
-            is_hidden = is_wide and not {"head", "category"} & set(name.split("."))
-            (hidden if is_hidden else others).append(weight)
+            (hidden if is_wide and id(weight) not in outer else others).append(weight)
         dtype = torch.bfloat16 if machine.has_fast_bfloat16() else torch.float32
         return Muon(hidden, others, rate, decay, dtype)
 
@@ -193,7 +200,8 @@ def fit(task: Task, settings: Training, run: Run, report: Reporter | None) -> No
             f"{ranks.count()} ranks cannot share a batch of {settings.batch} evenly; "
             "set training.batch to a multiple of that"
         )
-    ranks.connect()  # every rank has looked at the folder before any writes there
+    # Every rank has looked at the folder before any writes there.
+    ranks.connect(for_gpus=torch.cuda.is_available())
     run.folder.mkdir(parents=True, exist_ok=True)
     loop = _Loop(task, settings, run, report)
     threads = torch.get_num_threads()
@@ -218,7 +226,7 @@ def fit(task: Task, settings: Training, run: Run, report: Reporter | None) -> No
 
 
 def _run_trainer(loop: _Loop, run: Run) -> None:
-    machine.keep_freed_memory()
+    keep_freed_memory()
     machine.keep_compiled_kernels()
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     with warnings.catch_warnings():

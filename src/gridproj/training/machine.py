@@ -1,8 +1,6 @@
 """What training makes of the machine that it runs on."""
 
-import ctypes
 import os
-import platform
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +8,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-
 
 def has_fast_bfloat16() -> bool:
     """Where it is only emulated, it is several times slower than float32."""
     if torch.cuda.is_available():
         return torch.cuda.get_device_capability()[0] >= 8
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
-
-
-def keep_freed_memory() -> None:
-    """glibc hands each step's tensors back to the system, and pays to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
-        mallopt(_M_MMAP_THRESHOLD, 1 << 28)
 
 
 def keep_compiled_kernels() -> None:

@@ -29,10 +29,8 @@ class Muon(torch.optim.AdamW):
         alike: dict[torch.Size, list[Tensor]] = {}
         for weight in hidden:
             alike.setdefault(weight.shape, []).append(weight)
-        groups: list[dict[str, Any]] = [
-            {"params": same, "weight_decay": weight_decay} for same in alike.values()
-        ]
-        super().__init__([{"params": list(others)}, *groups], rate, (0.9, 0.98), fused=True)
+        groups = [{"params": same} for same in (list(others), *alike.values())]
+        super().__init__(groups, rate, (0.9, 0.98), weight_decay=weight_decay, fused=True)
         self.dtype = dtype
 
     def step(self, closure: Any = None) -> Any:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,10 +11,12 @@ import numpy as np
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from gridproj._settings import Settings
 from gridproj.datasets import Augmentation, Projection, ScanData
 from gridproj.features.scan_inputs import ScanInputs
 from gridproj.features.scan_settings import Classifier, Rules
 from gridproj.features.superpoints import Partition
+from gridproj.training import built_in_recipes
 from gridproj.training.crops import Cropping
 
 if sys.version_info >= (3, 11):
@@ -21,52 +24,55 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
+BUILT_IN = built_in_recipes()
 _SCAN_NETWORKS = ("mugnet", "pyramid")
 _ARCHITECTURE = ("network", "projection", "inputs", "partition")
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Section(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Data(Section):
+@dataclass(frozen=True, kw_only=True)
+class Data(Settings):
     up: Literal["x", "y", "z"] = "z"
     aligned: bool = False
     label_field: str = "classification"
     ignore: tuple[int, ...] = ()
 
 
-class Patch(Section):
+@dataclass(frozen=True, kw_only=True)
+class Patch(Settings):
     kind: Literal["patch"] = "patch"
     width: Annotated[int, Field(gt=0, multiple_of=4)] = 96
     depth: PositiveInt = 2
 
 
-class MultiScale(Section):
+@dataclass(frozen=True, kw_only=True)
+class MultiScale(Settings):
     kind: Literal["multiscale"]
     kernels: tuple[Literal[1, 3], ...] = (1, 3)
     skips: bool = True
 
 
-class ScanLoss(Section):
+@dataclass(frozen=True, kw_only=True)
+class ScanLoss(Settings):
     iou: NonNegativeFloat = 1.0
     balance: Share = 0.4
     border: PositiveFloat = 3.0
 
 
-class Loss(Section):
+@dataclass(frozen=True, kw_only=True)
+class Loss(Settings):
     iou: NonNegativeFloat = 1.0
 
 
-class Sampling(Section):
+@dataclass(frozen=True, kw_only=True)
+class Sampling(Settings):
     balance: Share = 0.0
     early_points: PositiveInt | None = None
     early_share: Share = 0.8
 
 
-class Training(Section):
+@dataclass(frozen=True, kw_only=True)
+class Training(Settings):
     minutes: PositiveFloat | None = None
     epochs: PositiveFloat | None = None
     batch: PositiveInt = 16
@@ -79,31 +85,33 @@ class Training(Section):
     workers: NonNegativeInt | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
-    @pydantic.model_validator(mode="after")
-    def _has_an_end(self) -> "Training":
+    def __post_init__(self) -> None:
         if self.minutes is None and self.epochs is None:
             raise ValueError("give minutes or epochs; with both, the first to run out ends it")
-        return self
 
 
-class PartRecipe(Section):
-    data: Data = Data()
-    projection: Projection = Projection()
-    augmentation: Augmentation = Augmentation()
-    network: Annotated[Patch | MultiScale, Field(discriminator="kind")] = Patch()
-    sampling: Sampling = Sampling()
-    loss: Loss = Loss()
+@dataclass(frozen=True, kw_only=True)
+class PartRecipe(Settings):
+    data: Data = field(default_factory=Data)
+    projection: Projection = field(default_factory=Projection)
+    augmentation: Augmentation = field(default_factory=Augmentation)
+    network: Annotated[Patch | MultiScale, Field(discriminator="kind")] = field(
+        default_factory=Patch
+    )
+    sampling: Sampling = field(default_factory=Sampling)
+    loss: Loss = field(default_factory=Loss)
     training: Training
 
 
-class ScanRecipe(Section):
-    data: ScanData = ScanData()
-    inputs: ScanInputs = ScanInputs()
-    crops: Cropping = Cropping()
-    partition: Partition = Partition()
+@dataclass(frozen=True, kw_only=True)
+class ScanRecipe(Settings):
+    data: ScanData = field(default_factory=ScanData)
+    inputs: ScanInputs = field(default_factory=ScanInputs)
+    crops: Cropping = field(default_factory=Cropping)
+    partition: Partition = field(default_factory=Partition)
     network: Classifier
-    rules: Rules = Rules()
-    loss: ScanLoss = ScanLoss()
+    rules: Rules = field(default_factory=Rules)
+    loss: ScanLoss = field(default_factory=ScanLoss)
     training: Training
 
 
@@ -139,14 +147,19 @@ def load_recipe(
         for setting in settings:
             _lay_over(tables, setting)
         if _is_for_scans(tables):
-            return ScanRecipe.model_validate(tables)
-        recipe = PartRecipe.model_validate(tables)
+            return pydantic.TypeAdapter(ScanRecipe).validate_python(tables)
+        recipe = pydantic.TypeAdapter(PartRecipe).validate_python(tables)
         recipe.projection.embed(np.zeros((max(recipe.projection.points, 0), 3)))
     except pydantic.ValidationError as error:
         raise ValueError(f"{name_or_path}: {'; '.join(map(_complaint, error.errors()))}") from None
     except ValueError as error:
         raise ValueError(f"{name_or_path}: {error}") from None
     return recipe
+
+
+def as_json(recipe: Recipe) -> dict[str, Any]:
+    tables: dict[str, Any] = pydantic.TypeAdapter(type(recipe)).dump_python(recipe, mode="json")
+    return tables
 
 
 def _take_architecture(tables: dict[str, Any], base: dict[str, Any]) -> None:

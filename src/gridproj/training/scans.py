@@ -10,11 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from gridproj import ranks
 from gridproj.datasets.scans import ScanSet, load_scans
 from gridproj.datasets.shapes import EmptySplitError
+from gridproj.evaluation import NothingToScoreError
 from gridproj.evaluation.scans import evaluate_scans
-from gridproj.features import pyramid
 from gridproj.features.scan_settings import ScanSettings
 from gridproj.features.superpoints import graph_arrays, joined_graphs
 from gridproj.inference.scans import ScanModel
@@ -26,23 +25,14 @@ from gridproj.training.contrast import contrastive_loss, cross_partition_weights
 from gridproj.training.crops import Crops
 from gridproj.training.loop import Batch
 from gridproj.training.losses import class_loss
-from gridproj.training.machine import padded
 from gridproj.training.recipe import ScanRecipe
+from gridproj.training.scan_batches import ScanBatches
 from gridproj.training.survey import Survey
 from gridproj.training.targets import Targets
-from gridproj.voxels import Voxels
 
-_LINKS = 3  # of each voxel's, in the contrastive loss
 _MOST_WEIGHT = 30  # of a rare class, in times the commonest's
 _VALIDATED = 200  # scans at most
 _SIDE_WEIGHT = 0.5  # of each loss on a guess that is not the final one
-
-
-class _Grids:
-    """What the partition needs. Neither the loader nor Lightning moves a plain object."""
-
-    def __init__(self, voxels: list[Voxels], truth: NDArray[Any], links: NDArray[Any]) -> None:
-        self.voxels, self.truth, self.links = voxels, truth, links
 
 
 class ScanTask:
@@ -64,11 +54,12 @@ class ScanTask:
             learned, recipe.rules.banded, recipe.data.code_sets(), survey.las_codes
         )
         self.crops = Crops(survey, inputs, self.targets, recipe.crops)
+        self.batches = ScanBatches(self.crops, settings, recipe)
         self.points = round(survey.typical_size * len(survey.scans.paths))
         self.fingerprint = json.dumps([self.points, labels.to_json()])
 
         torch.manual_seed(recipe.training.seed)
-        self.network = ScanNetwork(settings, len(learned.names))
+        self.network = ScanNetwork(settings, labels)
         self.model = ScanModel(labels, settings, TorchRuntime(self.network))
         self.trained = nn.ModuleDict({"model": self.network})
         if settings.has_superpoints:
@@ -90,41 +81,9 @@ class ScanTask:
     def __len__(self) -> int:
         return 1 + self.points // self.recipe.crops.points
 
-    def batch(self, step: int, done: float) -> Batch:
-        inputs = self.model.settings.inputs
-        fine, wide, truth, context_truth = [], [], [], []
-        for i in ranks.share(range(self.recipe.training.batch)):
-            rng = np.random.default_rng([self.recipe.training.seed, step, i])
-            (around, middle), places = self.crops.draw(rng), None
-            if inputs.context:
-                context, rows = pyramid.context_pyramid(around.points, around.fields, inputs, 1)
-                wide.append(context)
-                context_truth.append(around.truth[rows].astype(np.int64))
-                places = context.voxels.centres
-            fine.append(pyramid.point_pyramid(middle.points, middle.fields, places, inputs, 1))
-            truth.append(np.empty(len(fine[-1].voxels), np.int64))
-            truth[-1][fine[-1].voxels.of_point] = middle.truth  # any one point speaks for a voxel
-
-        batch: Batch = {"pyramid": _joined(fine), "truth": np.concatenate(truth)}
-        if wide:
-            links = [each.context_rows for each in fine if each.context_rows is not None]
-            sizes = [len(each.voxels) for each in wide]
-            batch["context_rows"] = padded(pyramid.joined_rows(links, sizes))
-            batch["context"] = _joined(wide)
-            batch["context_truth"] = np.concatenate(context_truth)
-        if self.model.settings.has_superpoints:
-            neighbours = batch["pyramid"]["neighbours0"][: len(batch["truth"])]
-            links = self._links(neighbours, batch["truth"], step)
-            batch["grids"] = _Grids([each.voxels for each in fine], batch["truth"], links)
-            batch |= {"with_mugnet": done >= self.recipe.partition.share, "step": step}
-        return batch
-
-    def _links(self, neighbours: NDArray[Any], truth: NDArray[Any], step: int) -> Any:
-        """(2, e): some pairs of neighbours whose classes are both certain."""
-        ranks_taken = np.random.default_rng(step).choice(8, _LINKS, replace=False)
-        links = np.stack([np.arange(len(truth)).repeat(_LINKS), neighbours[:, ranks_taken].ravel()])
-        is_certain = (truth >= 0) & (truth < self.targets.allowed.shape[1])
-        return links[:, is_certain[links].all(axis=0)]
+    def outer_layers(self) -> list[nn.Module]:
+        probes = [layer for layer in self.trained.values() if layer is not self.network]
+        return [*self.network.class_layers(), *probes]
 
     def loss(self, batch: Batch) -> Tensor:
         truth, arrays, iou = batch["truth"], dict(batch["pyramid"]), self.recipe.loss.iou
@@ -180,11 +139,8 @@ class ScanTask:
         settings = dataclasses.replace(self.model.settings, inputs=inputs, flat=False)
         lenient = ScanModel(self.model.labels, settings, self.model.runtime)
         try:
-            return evaluate_scans([(lenient, self.val)], most=_VALIDATED, shared=True)
-        except EmptySplitError:
+            return evaluate_scans(
+                [(lenient, self.val)], most=_VALIDATED, shared=True, threads=torch.get_num_threads()
+            )
+        except NothingToScoreError:
             return None
-
-
-def _joined(pyramids: list[pyramid.Pyramid]) -> dict[str, NDArray[Any]]:
-    """No true row names one of the padding, so that changes no result."""
-    return {name: padded(table) for name, table in pyramid.joined(pyramids).items()}

@@ -12,7 +12,7 @@ from gridproj._core import core
 from gridproj.datasets.scans import ScanSet
 from gridproj.features.fields import encoded_fields
 from gridproj.features.scan_inputs import ScanInputs
-from gridproj.io import about
+from gridproj.io import naming_file
 from gridproj.labels import IGNORED
 from gridproj.training.augment.piece import Piece
 from gridproj.training.targets import Targets
@@ -43,7 +43,7 @@ class Stock:
             cloud, truth = cloud[~left_out], truth[~left_out]
         else:
             truth[:] = IGNORED
-        with about(path):
+        with naming_file(path):
             fields = encoded_fields(cloud, inputs)
 
         points = cloud.points - np.median(cloud.points[:: 1 + len(cloud) // 1000], axis=0)

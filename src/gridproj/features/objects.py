@@ -5,12 +5,15 @@ from __future__ import annotations
 import functools
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridproj._json import with_tuples
-from gridproj.projection import Distance, Embedding, embed
+from gridproj._settings import Settings, with_tuples
+from gridproj.features.blocks import block_arrays
+from gridproj.features.windows import window_arrays
+from gridproj.labels import Labels
+from gridproj.projection.project import Distance, Embedding, embed
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -22,10 +25,8 @@ _STRAY = 10  # times as far from the middle as all but the outermost fiftieth of
 
 
 @dataclass(frozen=True)
-class Projection:
+class Projection(Settings):
     """How many points a network sees, and the arguments of `project` that it was trained with."""
-
-    __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     points: int = 2048
     clusters: tuple[int, ...] = (32,)
@@ -66,6 +67,19 @@ class PartSettings:
         """Those that it tells apart."""
         return poses(self.up) if self.aligned else poses(self.up)[:1]
 
+    def has_recogniser(self, labels: Labels) -> bool:
+        """Whether there are categories or poses to tell apart."""
+        return len(labels.categories) * len(self.poses) > 1
+
+    def network_arrays(
+        self, points: NDArray[Any], idx: NDArray[Any], category: NDArray[Any], labels: Labels
+    ) -> dict[str, NDArray[Any]]:
+        """What the U-Net takes, for (B, N, 3) points, their pixels and (B,) categories."""
+        arrays = {"category": category, "classes": labels.parts[category]}
+        if self.network["kind"] == "multiscale":
+            return arrays | {"points": points} | window_arrays(idx, self.projection.grid)
+        return arrays | block_arrays(points, idx, self.projection.grid)
+
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> PartSettings:
         projection = Projection(**with_tuples(saved["projection"]))
@@ -73,10 +87,8 @@ class PartSettings:
 
 
 @dataclass(frozen=True)
-class Augmentation:
+class Augmentation(Settings):
     """Random changes to a shape in the unit sphere. The defaults change nothing."""
-
-    __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     rotate: float = 0.0
     """The most degrees either way about the up axis."""

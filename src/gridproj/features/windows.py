@@ -4,6 +4,8 @@ A pixel's number is (image * side + row) * side + column, and -1 lies outside ev
 an index, -1 picks a table's last row, which callers keep at zero: the convolution's padding.
 """
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +16,69 @@ Pixels = NDArray[np.int64]
 _DOWN, _RIGHT = np.indices((3, 3)).reshape(2, 9) - 1
 
 
-def pixel_numbers(idx: NDArray[Any], side: int) -> Pixels:
-    """(B * N,) from (B, N, 2) rows and columns."""
+def window_names(grid: Sequence[int]) -> list[str]:
+    kinds = "coarse", "pattern", "skip"
+    return ["first", "members", "patch_rows", *(f"{k}{i}" for i in range(len(grid)) for k in kinds)]
+
+
+def window_arrays(idx: NDArray[Any], grid: Sequence[int]) -> dict[str, NDArray[np.int32]]:
+    """The rows that each step of `MultiScaleUNet.on_windows` reads, for (B, N, 2) distinct pixels.
+
+    Returns:
+        `first` (near + 1, 9), among the points, for each pixel near one and then for all others;
+        `members` (patches + 1, S) of each patch among those, and each pooled pixel's `patch_rows`;
+        for each level i from the pixels up, the distinct windows `coarse{i}` on the level above,
+        each pixel's `pattern{i}` among those, and its window `skip{i}` on the encoder's output.
+    """
+    batch, side, pools = len(idx), math.prod(grid), grid[::-1]
+    pixels, area = pixel_numbers(idx, side), batch * side**2
+    around = windows(pixels, side)
+    near = distinct(around, area)
+    wanted = np.concatenate([windows(near, side), np.full((1, 9), -1)])
+    arrays = {"first": ranks(pixels, wanted, area, len(pixels))} | _pools(
+        near, side, pools[0], batch
+    )
+    for level, pool in enumerate(pools):
+        if level == 0:
+            skip: NDArray[Any] = ranks(near, around, area, len(near) + 1)
+        else:
+            skip = windows(pixels, side) % (area + 1)
+        patterns, pattern = upsampling_patterns(pixels, side, pool)
+        side, area = side // pool, area // pool**2
+        pixels = distinct(patterns, area)
+        arrays[f"coarse{level}"] = ranks(pixels, patterns, area, len(pixels))
+        arrays |= {
+            f"pattern{level}": pattern.astype(np.int32),
+            f"skip{level}": skip.astype(np.int32),
+        }
+    return arrays
+
+
+def _pools(near: Pixels, side: int, pool: int, batch: int) -> dict[str, NDArray[np.int32]]:
+    """The background, whose row follows those of `near`, joins each patch with a pixel to spare."""
+    area, patch = batch * (side // pool) ** 2, pooled(near, side, pool)
+    patches = distinct(patch, area)
+    group = ranks(patches, patch, area, 0)
+    group = np.concatenate([group, np.flatnonzero(np.bincount(group) < pool**2), [len(patches)]])
+    sizes = np.bincount(group)
+    places = (sizes.cumsum() - sizes)[:, None] + np.minimum(
+        np.arange(sizes.max()), sizes[:, None] - 1
+    )
+    members = group.argsort(kind="stable")[places].clip(max=len(near)).astype(np.int32)
+    return {"members": members, "patch_rows": ranks(patches, np.arange(area), area, len(patches))}
+
+
+def check_pixels(idx: NDArray[Any], side: int) -> None:
     if idx.min() < 0 or idx.max() >= side:
         raise ValueError(
             f"idx must lie within the network's {side} x {side} image, but spans {idx.min()} to "
             f"{idx.max()}; give project and the network the same grid"
         )
+
+
+def pixel_numbers(idx: NDArray[Any], side: int) -> Pixels:
+    """(B * N,) from (B, N, 2) rows and columns."""
+    check_pixels(idx, side)
     images = np.arange(len(idx))[:, None]
     pixels: Pixels = ((images * side + idx[..., 0]) * side + idx[..., 1]).ravel()
     return pixels

@@ -10,8 +10,8 @@ import numpy as np
 
 from gridproj import _checks
 from gridproj._core import core
-from gridproj._tree import choose_tree
-from gridproj.pixels import scatter
+from gridproj.projection.pixels import scatter
+from gridproj.projection.tree import choose_tree
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray

@@ -8,7 +8,7 @@ import numpy as np
 
 from gridproj import _checks
 from gridproj._core import core
-from gridproj._tree import MAX_DRAWING, side_for
+from gridproj.projection.tree import MAX_DRAWING, side_for
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray

@@ -1,4 +1,4 @@
-// Logarithms of whole vectors, to within 1e-6.
+// Logarithms and exponentials of whole vectors, to about six digits.
 #pragma once
 
 #include <numbers>
@@ -21,6 +21,16 @@ inline Floats log(Floats v) {
 inline Floats asinh(Floats v) {
   const Floats size = min(abs(v), splat(1e9f)), value = log(size + sqrt(size * size + 1));
   return v < 0 ? -value : value;
+}
+
+// Of numbers from -80 to 0. A power of two is split off, and Taylor's series does the rest.
+inline Floats exp(Floats v) {
+  const Ints power = to_ints(v * std::numbers::log2e_v<float> - 0.5f);
+  const Floats r = v - to_floats(power) * std::numbers::ln2_v<float>;
+  Floats series = splat(1.0f / 720);
+  for (const float term : {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f})
+    series = series * r + term;
+  return series * (Floats)((power + 127) << 23);
 }
 
 }  // namespace gridproj::simd

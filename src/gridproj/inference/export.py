@@ -1,0 +1,33 @@
+"""A model as plain ONNX files, for other programs."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+
+from gridproj.inference.model import Model
+from gridproj.inference.onnx_bytes import Graph, onnx_bytes
+from gridproj.io.output import atomic_output, check_output
+
+
+def export_model(
+    model: Model, folder: str | os.PathLike[str], *, overwrite: bool = False
+) -> list[Path]:
+    """Write an .onnx file for each pass of its networks, and model.json with all its settings."""
+    folder, weights = Path(folder), model.runtime.weights()
+    contents = {
+        folder / f"{name}.onnx": onnx_bytes(name, Graph.from_json(graph), weights)
+        for name, graph in model.runtime.graphs().items()
+    }
+    description = model.describe() | {"labels": model.labels.to_json(), "classes": model.classes}
+    contents[folder / "model.json"] = json.dumps(description, indent=1).encode()
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder}: it is a file; name a folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in contents:
+        check_output(path, overwrite)
+    for path, data in contents.items():
+        with atomic_output(path, overwrite) as file:
+            file.write(data)
+    return list(contents)

@@ -1,0 +1,1 @@
+"""Point clouds to images: `project` and `embed`, the choice of tree, the stages, and pixels."""

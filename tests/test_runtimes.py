@@ -1,0 +1,146 @@
+"""ONNX Runtime against torch, the exported files, and what a model's file cannot do."""
+
+import json
+import pickle
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from command import assert_one_line_error, run
+from towns import town
+
+import gridproj
+from gridproj import nn, shapes
+from gridproj.features.examples import example_arrays
+from gridproj.features.pyramid import point_pyramid
+from gridproj.features.scan_inputs import ScanInputs
+from gridproj.inference import store
+from gridproj.inference.export import export_model
+
+CHAIRS = [shapes.chair(n, n)[0] for n in (1, 300, 2048, 5000)]
+TOWNS = [town(n, n) for n in (1, 30, 30_000)]
+CLOUDS = {
+    "shapenet-parts": CHAIRS,
+    "shapenet-paper": CHAIRS,
+    "aerial-lidar": TOWNS,
+    "street-lidar": [each.points / 2 for each in TOWNS],
+    "trained": CHAIRS,
+    "surveyed": TOWNS,
+}
+
+
+@pytest.fixture(params=list(CLOUDS))
+def both(request):
+    """A model on each runtime, and some clouds for it."""
+    name = request.param
+    path = name if "-" in name else request.getfixturevalue(name)
+    return *(gridproj.load_model(path, "cpu", runtime=r) for r in ("onnx", "torch")), CLOUDS[name]
+
+
+def test_the_runtimes_give_the_same_labels_on_any_number_of_threads(both):
+    on_onnx, on_torch, clouds = both
+    options = {"tile": 10_000} if on_onnx.task == "scans" else {}
+    found = np.concatenate(on_onnx.predict(clouds, threads=1, **options))
+    assert np.array_equal(found, np.concatenate(on_onnx.predict(clouds, threads=3, **options)))
+    with torch.autocast("cpu"):
+        expected = np.concatenate(on_torch.predict(clouds, **options))
+    assert (found == expected).mean() >= 0.999
+    copy = pickle.loads(pickle.dumps(on_onnx))
+    assert np.array_equal(copy.predict(clouds[1]), on_onnx.predict(clouds[1]))
+
+
+def test_exported_files_are_standard_and_give_what_torch_does(both, tmp_path):
+    model, on_torch, _ = both
+    export_model(model, tmp_path)
+    assert json.loads((tmp_path / "model.json").read_text())["task"] == model.task
+    for name, (_, untraced) in example_arrays(model.settings, model.labels).items():
+        file = onnx.load(tmp_path / f"{name}.onnx")
+        onnx.checker.check_model(file, full_check=True)
+        assert {node.domain for node in file.graph.node} == {""}
+        session = onnxruntime.InferenceSession(tmp_path / f"{name}.onnx")
+        outputs = [each.name for each in session.get_outputs()]
+        found = session.run(
+            outputs, {each.name: untraced[each.name] for each in session.get_inputs()}
+        )
+        for ours, theirs in zip(
+            found, on_torch.runtime.run(name, untraced, outputs, 1), strict=True
+        ):
+            np.testing.assert_allclose(ours, theirs, atol=2e-2, rtol=1e-3)
+
+
+def test_the_export_command_replaces_nothing_unasked(tmp_path):
+    arguments = "export", "aerial-lidar", "-o", "out"
+    assert run(tmp_path, *arguments).stdout.count(".onnx") == 2
+    assert_one_line_error(run(tmp_path, *arguments), "exists")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"dtype": "float32", "values": 1.0, "external_data": {"location": "secret.bin"}},
+        {"dtype": "object", "values": "secret.bin"},
+        "secret.bin",
+    ],
+)
+def test_a_graph_cannot_name_a_file(tmp_path, change):
+    description, weights = store.load_file(store.find_model("shapenet-parts"))
+    constant = next(n for n in description["graphs"]["recognise"]["nodes"] if n[0] == "Constant")
+    constant[3]["value"] = change
+    store.save_file(tmp_path / "a.safetensors", description, weights, False)
+    model = gridproj.load_model(tmp_path / "a.safetensors", "cpu")
+    if isinstance(change, dict) and "external_data" in change:
+        export_model(model, tmp_path)
+        assert b"secret" not in (tmp_path / "recognise.onnx").read_bytes()
+    else:
+        with pytest.raises(ValueError, match="graph 'recognise' is damaged"):
+            model.predict(CHAIRS[1])
+
+
+def projected(n, seed):
+    points = shapes.chair(n, seed)[0]
+    idx = gridproj.embed(points, clusters=4 + seed).idx
+    return torch.from_numpy(points)[None], torch.from_numpy(idx)[None]
+
+
+def pyramid(n, seed):
+    points = np.random.default_rng(seed).random((n, 3)) * 30
+    inputs = ScanInputs(0.3, (), context=())
+    arrays = point_pyramid(points, np.zeros((n, 0), "f4"), None, inputs, 1).arrays
+    return ({name: torch.from_numpy(array) for name, array in arrays.items()},)
+
+
+def graph(n, seed):
+    return torch.rand(n, 16, 11), torch.randint(n, (2, 3 * n)), torch.rand(3 * n, 13)
+
+
+MODULES = {
+    "PatchUNet": (lambda: nn.PatchUNet(4, width=16, depth=1), projected),
+    "MultiScaleUNet": (
+        lambda: nn.MultiScaleUNet(4, grid=(2, 3)),
+        lambda n, _: (torch.rand(n // 100, 3, 6, 6),),
+    ),
+    "PointEmbedder": (lambda: nn.PointEmbedder([24, 19], [8, 8], [(1, 1), (1, 0)]), pyramid),
+    "MuGNet": (lambda: nn.MuGNet(4, width=8), graph),
+    "PointHead": (
+        lambda: nn.PointHead(4, 8, 6),
+        lambda n, _: (torch.rand(n, 8), torch.rand(n // 9, 6), torch.randint(n // 9, (n,))),
+    ),
+    "Recogniser": (lambda: nn.Recogniser(3, 2), lambda n, _: (torch.rand(2, n, 3),)),
+}
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", nn.__all__)
+@torch.no_grad()
+def test_modules_trace_and_export_with_nothing_frozen(name):
+    torch.manual_seed(0)
+    make, inputs = MODULES[name]
+    module, first, other = make().eval(), inputs(300, 0), inputs(500, 1)
+    torch.testing.assert_close(torch.jit.trace(module, first)(*other), module(*other))
+    sizes = torch.utils._pytree.tree_map(
+        lambda tensor: dict.fromkeys(range(tensor.ndim), torch.export.Dim.AUTO), first
+    )
+    exported = torch.export.export(module, first, dynamic_shapes=sizes).module()
+    torch.testing.assert_close(exported(*other), module(*other))
