@@ -1,5 +1,7 @@
 """Each change to a training piece does what it says, and keeps the labels true."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
@@ -137,6 +139,16 @@ def test_generated_things_take_the_nearest_class_that_a_model_has():
     assert (targets.generated(6), targets.generated(14)) == (0, IGNORED)
 
 
+def test_noise_is_low_or_high_for_a_model_that_has_both():
+    targets = targets_of([2, 7, 18])
+    for result in outcomes(
+        with_noise, dataclasses.replace(FIELD, targets=targets, truth=0 * FIELD.truth)
+    ):
+        assert np.array_equal(
+            result.truth, np.array([1, 0, 2])[1 + np.sign(result.points[:, 2]).astype(int)]
+        )
+
+
 def test_rays_meet_things_where_stepping_down_them_does():
     rng, heights = np.random.default_rng(0), np.arange(15, -5, -0.01)[:, None]
     starts, leans = rng.uniform(-9, 9, (300, 2)), rng.uniform(-0.4, 0.4, (300, 2))
@@ -179,7 +191,9 @@ def test_a_scanner_sees_walls_and_nothing_under_a_roof():
 def test_each_kind_of_scene_has_what_it_is_named_for(kind):
     rngs = map(np.random.default_rng, SEEDS[:4])
     codes = np.concatenate([scan(random_scene(kind, 60, r), [(60, 0.5)], r).codes for r in rngs])
-    assert (codes == {"wild": 2, "coast": 9, "quarry": 2, "bridge": 17}.get(kind, 6)).mean() > 0.005
+    assert (
+        codes == {"wild": 2, "coast": 9, "park": 5, "quarry": 2, "bridge": 17}.get(kind, 6)
+    ).mean() > 0.005
     assert kind != "wild" or 6 not in codes
 
 

@@ -22,7 +22,9 @@ def posed(
     scales = 1 + rng.uniform(-1, 1, 3) * [stretch[0], stretch[0], stretch[1]]
     scales[:2] *= rng.choice([-1, 1], 2)
     matrix = scales[:, None] * turn("z", rotate * rng.uniform(-1, 1))
-    matrix[:2, 2] = slope * rng.random() * rng.random() * turn("z", rng.uniform(0, 360))[0, :2]
+    matrix[:2, 2] = (
+        slope * max(0, rng.uniform(-0.6, 1)) * rng.random() * turn("z", rng.uniform(0, 360))[0, :2]
+    )
     return piece.moved(piece.points @ matrix)
 
 

@@ -16,7 +16,7 @@ def with_hall(piece: Piece, rng: np.random.Generator) -> Piece:
     length = log_uniform(rng, 8, max(9, 0.8 * reach))  # both are halves
     width = length * rng.uniform(0.4, 1)
     u, v = turned(piece.points, any_angle(rng))
-    u, v = abs(u - length * rng.uniform(-1.05, 1.05)), abs(v - width * rng.uniform(-1.05, 1.05))
+    u, v = abs(u - (length + 10) * rng.uniform(-1, 1)), abs(v - (width + 10) * rng.uniform(-1, 1))
     inside = (u < length) & (v < width)
     is_ground = piece.is_surely(las.GROUND)
     under = piece.points[inside & is_ground, 2]

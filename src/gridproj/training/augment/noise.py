@@ -39,7 +39,7 @@ def with_noise(piece: Piece, rng: np.random.Generator) -> Piece:
             base[:] = base.min() if is_low else base.max()
         z = base - distances if is_low else base + distances
         like = rng.integers(len(piece), size=len(z))
-        target = piece.targets.generated(las.LOW_NOISE)
+        target = piece.targets.generated(las.LOW_NOISE if is_low else las.HIGH_NOISE)
         noisy = noisy.with_points(np.column_stack([places, z]), like, target)
     return noisy
 

@@ -18,13 +18,14 @@ from gridproj.training.scenes.things import Solid
 from gridproj.training.targets import Targets
 
 KINDS = {
-    "wild": 0.18,
-    "coast": 0.17,
-    "quarry": 0.08,
-    "village": 0.22,
-    "city": 0.15,
-    "industry": 0.15,
-    "bridge": 0.05,
+    "wild": 0.15,
+    "coast": 0.13,
+    "park": 0.08,
+    "quarry": 0.06,
+    "village": 0.21,
+    "city": 0.13,
+    "industry": 0.2,
+    "bridge": 0.04,
 }
 _NEAR = 40, 1.5  # the radius and the density of the ring around the dense middle
 _MOST_FAR_PULSES = 16_000
@@ -44,6 +45,14 @@ def random_scene(kind: str, radius: float, rng: np.random.Generator) -> Scene:
     elif kind == "quarry":
         relief.add_hills(log_uniform(rng, 0.02, 0.3))
         relief.add_quarry()
+    elif kind == "park":
+        relief.add_hills(log_uniform(rng, 0.01, 0.25))
+        if rng.random() < 0.5:
+            relief.add_bank()
+        town = Settlement(relief, rng)
+        if rng.random() < 0.5:
+            town.add_village()
+        solids = town.solids
     else:
         solids = _settled(kind, relief, rng)
 
@@ -51,12 +60,17 @@ def random_scene(kind: str, radius: float, rng: np.random.Generator) -> Scene:
     if kind in ("wild", "bridge") and np.ptp(near) > 2 and rng.random() < 0.25:
         water = np.quantile(near, rng.uniform(0.05, 0.5 if kind == "wild" else 0.15)) + 0.3
     overhang = rng.normal(0, 0.22, 2) if not solids and relief.rock.any() else np.zeros(2)
-    return Scene(relief, solids, plants(relief, solids, water, rng), water, overhang)
+    crowns = plants(relief, solids, water, rng, is_shrubby=kind == "park")
+    is_photographed = rng.random() < (0.8 if kind == "park" else 0.1) and not relief.rock.any()
+    return Scene(relief, solids, crowns, water, overhang, is_photographed)
 
 
 def _settled(kind: str, relief: Relief, rng: np.random.Generator) -> list[Solid]:
     town, is_housing = Settlement(relief, rng), kind in ("village", "city")
     slope = {"village": 0.7, "city": 0.3}.get(kind, 0.06) * max(0, rng.uniform(-0.2, 1)) ** 1.5
+    if rng.random() < (0.15 if is_housing else 0.4):  # as level as a roof, as in a polder
+        getattr(town, f"add_{kind}")()
+        return town.solids
     if is_housing and rng.random() < 0.3:
         relief.add_platforms(rng.uniform(0.04, 0.16))
         slope /= 10
@@ -84,7 +98,9 @@ def generated_piece(
     """A scene of that radius, with about that many pulses at the full density in its middle."""
     kind = str(rng.choice(list(KINDS), p=list(KINDS.values())))
     density = log_uniform(rng, *densities)
-    if kind == "coast":  # rock differs from a roof in its fine detail
+    if kind == "park":
+        density = densities[1] * rng.uniform(0.2, 1)
+    elif kind == "coast":  # rock differs from a roof in its fine detail
         density = max(density, log_uniform(rng, *densities))
     if kind == "industry" and rng.random() < 0.5:
         radius = max(radius, rng.uniform(100, 190))

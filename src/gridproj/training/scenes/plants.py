@@ -19,17 +19,27 @@ _DETAILED = 40  # metres from the origin, within which there are shrubs
 
 
 def plants(
-    relief: Relief, solids: list[Solid], water: float, rng: np.random.Generator
+    relief: Relief, solids: list[Solid], water: float, rng: np.random.Generator, is_shrubby: bool
 ) -> NDArray[np.float64]:
     """(crowns, 5), as the fields of `Crown`. None grows in a building or under the water."""
     usual, cover = log_uniform(rng, 4, 28), rng.choice([0, 0.04, 0.15, 0.4, 1.2]) * rng.random()
     count = min(round(cover * (2 * relief.radius) ** 2 / (0.2 * usual**2)), _MOST_TREES)
     trees = rng.uniform(-relief.radius, relief.radius, (count, 2))
     trees = trees[relief.grain(trees, 120) > rng.uniform(-2, 0.7)]
-    shrubs = rng.normal(0, _DETAILED / 2, (rng.choice([0, 10, 60, 250]) * (cover > 0), 2))
-    for _ in range(rng.choice([0, 0, 1, 3]) * (cover > 0)):
-        row = np.column_stack([np.arange(0, rng.uniform(5, 30), 0.8)] * 2) * [1, 0]
-        hedge = np.column_stack(turned(row, any_angle(rng))) + rng.normal(0, _DETAILED / 2, 2)
+    shrub_count, hedges, spread = (
+        rng.choice([0, 10, 60, 250]),
+        rng.choice([0, 0, 1, 3]),
+        _DETAILED / 2,
+    )
+    if is_shrubby:
+        shrub_count, hedges, spread = rng.integers(10), rng.integers(1, 4), _DETAILED / 6
+    elif not cover:
+        shrub_count = hedges = 0
+    shrubs = rng.normal(0, spread, (shrub_count, 2))
+    for _ in range(hedges):
+        row = np.column_stack([np.arange(0, rng.uniform(5, 30), 0.4)] * 2) * [1, 0]
+        row += rng.normal(0, rng.uniform(0, 1.2), row.shape) - row.mean(axis=0)
+        hedge = np.column_stack(turned(row, any_angle(rng))) + rng.normal(0, spread, 2)
         shrubs = np.vstack([shrubs, hedge])
 
     places = np.vstack([trees, shrubs])

@@ -130,7 +130,7 @@ class Relief:
         rng, largest = self.rng, log_uniform(self.rng, 8, 45)
         wiggles, rock = self._wiggles(rng.uniform(0.04, 0.14)), log_uniform(rng, 0.06, 0.6)
         tops = np.zeros_like(self.heights)
-        for size in largest * np.append(1, rng.uniform(0.15, 1, rng.integers(0, 8))):
+        for size in np.append(largest, rng.uniform(4, largest, rng.integers(0, 8))):
             u, v = turned(self.places - rng.normal(0, 8 + size / 2, 2).astype("f4"), any_angle(rng))
             inland = 1 - (np.hypot(u, v * rng.uniform(1, 2)) + wiggles * min(1, size / 15)) / size
             dome = (1 - (1 - inland.clip(0, 1)) ** rng.uniform(1.5, 4)) ** rng.uniform(0.4, 1)

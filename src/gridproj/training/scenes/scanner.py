@@ -32,6 +32,8 @@ class Scene:
     """The level of the water, or -inf."""
     overhang: NDArray[np.float64]
     """How far the ground shifts in x and y for a metre of height, so that some cliffs lean out."""
+    is_photographed: bool = False
+    """Photographs see only the skin of a crown."""
 
 
 class Echoes(NamedTuple):
@@ -164,7 +166,7 @@ def _crown_hits(
     swell = (1 + rng.uniform(0.05, 0.2) * bumps).clip(0.5, 1.5)
     z, leaves = crown_spans(own._replace(radius=own.radius * swell), starts, leans)
     free_path, opacity = log_uniform(rng, 0.04, 0.9) * own.depth, rng.uniform(0.35, 1.1)
-    if rng.random() < 0.15 and not scene.relief.rock.any():  # photographs see only the skin
+    if scene.is_photographed:
         free_path, opacity = free_path / 50, 1
     hits = []
     for _ in range(3):

@@ -63,7 +63,7 @@ class Settlement:
         rng, most = self.rng, min(0.8 * self.relief.radius, 130)
         length = log_uniform(rng, min(12, most), most) if rng.random() < 0.5 else most
         width, angle = length * rng.uniform(0.4, 1), any_angle(rng)
-        first = np.array(turned(rng.uniform(-1.1, 1.1, 2) * [length, width], -angle))
+        first = np.array(turned(rng.uniform(-1, 1, 2) * [length + 30, width + 30], -angle))
         first *= min(1, (self.relief.radius - length) / (np.hypot(*first) + 1e-9))
         gaps, others = rng.uniform(10, 60, 2), rng.choice([0, rng.random()])
         for i, j in itertools.product(range(-3, 4), repeat=2):
