@@ -30,7 +30,7 @@ def worst_iou(truth, codes):
 
 
 @pytest.mark.parametrize("is_clump", [False, True])
-@pytest.mark.parametrize("height", [-2, -10, -150, 60])
+@pytest.mark.parametrize("height", [-2, -10, -150, -9999, 60])
 @pytest.mark.parametrize("count", [5, 200])
 def test_stray_points_are_noise_and_change_little_else(model, clean, count, height, is_clump):
     codes = model.predict(np.vstack([TOWN, landscapes.strays(TOWN, count, height, is_clump)]))

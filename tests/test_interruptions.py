@@ -1,5 +1,6 @@
 """Killed, or out of disk: what was finished stays whole, and the same command goes on."""
 
+import signal
 import subprocess
 import sys
 import time
@@ -52,7 +53,7 @@ def test_segment(tmp_path):
 
     assert run(tmp_path, *arguments).returncode == 0
     assert {path: path.stat().st_mtime_ns for path in finished} == finished
-    assert sorted(path.name for path in out.iterdir()) == names
+    assert sorted(path.name for path in out.iterdir()) == [".gridproj", *names]
     assert all(len(gridproj.read(out / name).fields["prediction"]) == 30_000 for name in names)
     assert [(tmp_path / name).read_bytes() for name in names] == inputs
 
@@ -77,6 +78,16 @@ def test_training(workshop, tmp_path):
     assert checkpoint.read_bytes() == saved
 
     result = run(workshop, *arguments)
-    assert int(result.stderr.split("%")[0]) > 12
+    assert int(result.stderr.split("%")[0].split()[-1]) > 12
     assert gridproj.load_model(tmp_path).facts["val"]["score"] > 85
     assert len(list(tmp_path.iterdir())) == 4
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, 130)])
+def test_a_signal_ends_training_with_its_own_status(workshop, tmp_path, number, status):
+    arguments = "train", "recipe.toml", "--data", "data", "-o", tmp_path
+    with start(workshop, [*arguments, "--set", "training.epochs=1e4", "--minutes", 1]) as child:
+        next(line for line in child.stderr if "loss" in line)
+        child.send_signal(number)
+        assert "Traceback" not in child.stderr.read()
+    assert child.returncode == status

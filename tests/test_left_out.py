@@ -61,6 +61,23 @@ def test_a_scan_of_nothing_else(model):
     cloud = with_strays(7, 1)[len(CLEAN) :]
     assert set(model.predict(cloud)) == {7}
     assert set(model.superpoints(cloud)) == {-1}
+    assert not gridproj.load_model("street-lidar").segment(cloud).confidence.any()
+
+
+def test_they_sway_no_check(model):
+    cloud = with_strays(1, 1)[len(CLEAN) - 1200 :]
+    cloud = cloud[np.append(np.arange(1200), np.arange(1200, len(cloud)).repeat(9))]
+    cloud.points[1200:] = np.random.default_rng(0).random((len(cloud) - 1200, 3)) * [0.1, 0, 0.1]
+    assert np.array_equal(model.predict(cloud)[:1200], model.predict(cloud[:1200]))
+
+
+def test_tables_coded_7_on_a_floor_coded_2_are_no_noise(tmp_path):
+    rng = np.random.default_rng(0)
+    floor, wall, table = rng.random((3, 3000, 3)) * [[[6, 6, 0]], [[0, 6, 3]], [[2, 1, 0]]]
+    points = np.vstack([floor, wall, table + np.array([2, 2, 0.8])])
+    cloud = gridproj.PointCloud(points, {"classification": np.repeat([2, 1, 7], 3000)})
+    gridproj.write(tmp_path / "a.npz", cloud)
+    assert not ScanTask(load_recipe("scans"), tmp_path / "a.npz").model.settings.las_codes
 
 
 @pytest.mark.parametrize("suffix", [".laz", ".ply"])
@@ -86,7 +103,12 @@ def test_superpoints_with_no_model_go_by_what_code_2_is(tmp_path, ground, left_o
 
 @pytest.mark.parametrize(
     ("code", "withheld", "settings", "is_seen"),
-    [(7, 0, [], False), (1, 1, [], False), (7, 0, ["data.las_codes=false"], True)],
+    [
+        (7, 0, ["data.classes={1='other', 2='ground'}", "data.other=1"], False),
+        (7, 0, [], False),
+        (1, 1, [], False),
+        (7, 0, ["data.las_codes=false"], True),
+    ],
 )
 def test_training_leaves_them_out(tmp_path, code, withheld, settings, is_seen):
     gridproj.write(tmp_path / "a.laz", with_strays(code, withheld))
@@ -105,3 +127,20 @@ def test_a_label_that_stands_for_several_classes_counts_only_against_a_wrong_gue
     scores = evaluate_scans([(model, load_scans(tmp_path / "a.npz", data=data))])
     expected = {"ground": 200 / 3, "high vegetation": 50, "building": 200 / 3}
     assert scores["by_class"] == pytest.approx(expected)
+
+
+def test_a_code_that_is_vague_in_one_file_is_a_class_in_another(model, tmp_path, monkeypatch):
+    for name in "ab":
+        gridproj.write(tmp_path / f"{name}.npz", CLEAN)
+    settings = ["data.train=['*.npz']", "data.any_of_in={'a.npz'={6=[2,5]}}"]
+    recipe = load_recipe("scans", settings)
+    assert ScanTask(recipe, tmp_path).model.classes == [2, 5, 6]
+    monkeypatch.setattr(model, "predict", lambda cloud, **_: np.full(len(cloud), 2))
+    assert (
+        evaluate_scans([(model, load_scans(tmp_path, "train", recipe.data))])["by_class"][
+            "building"
+        ]
+        == 0
+    )
+    with pytest.raises(ValueError, match=r"no training scan matches 'c\.npz'"):
+        ScanTask(load_recipe("scans", ["data.any_of_in={'c.npz'={6=[2]}}"]), tmp_path)

@@ -8,9 +8,11 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from towns import town
 
 import gridproj
+from gridproj.cli import app
 from gridproj.datasets import load_scans, load_shapes
 from gridproj.evaluation.parts import evaluate
 from gridproj.evaluation.scans import evaluate_scans
@@ -84,6 +86,23 @@ def test_a_batch_that_ranks_cannot_share_is_refused(workshop, tmp_path, monkeypa
         train(workshop / "recipe.toml", workshop / "data", tmp_path)
 
 
+def test_segment_on_the_cpu_touches_no_gpu(tmp_path, monkeypatch):
+    backends = []
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("RANK", "0")
+    for name in "is_available", "device_count", "set_device", "current_device":
+        monkeypatch.setattr(torch.cuda, name, lambda *_: pytest.fail("it asked for a GPU"))
+    monkeypatch.setattr(torch.distributed, "init_process_group", lambda b, **_: backends.append(b))
+    monkeypatch.setattr("atexit.register", lambda *_: None)
+    monkeypatch.setattr("gridproj.ranks.gather", lambda value: [value])
+    monkeypatch.setattr("gridproj.cli.common.prepare_process", lambda _: None)
+    gridproj.write(tmp_path / "a.npz", town(2000))
+    words = "segment", tmp_path / "a.npz", "--model", "aerial-lidar", "--device", "cpu", "-o"
+    app([*map(str, words), f"{tmp_path}/out/"], standalone_mode=False)
+    assert backends == ["gloo"]
+    assert (tmp_path / "out/a.npz").exists()
+
+
 def test_segment_shares_files_and_one_ranks_bad_file_stops_no_other(surveyed, tmp_path):
     names = [f"{i}.npz" for i in range(6)]
     for i, name in enumerate(names):  # the rank with the bad file is through long before the other
@@ -92,9 +111,8 @@ def test_segment_shares_files_and_one_ranks_bad_file_stops_no_other(surveyed, tm
     result = torchrun(tmp_path, "segment", *names, "--model", surveyed, "-o", "out")
     assert result.returncode != 0
     assert result.stderr.count("error: 0.npz") == 1
-    assert sorted(line.split(":")[0] for line in result.stdout.splitlines()) == [
-        f"out/{name}" for name in names[1:]
-    ]
+    written = [line.split(":")[0] for line in result.stdout.splitlines() if ":" in line]
+    assert written == [f"out/{name}" for name in names[1:]]
     model = gridproj.load_model(surveyed, "cpu")
     for name in names[1:]:
         expected = model.predict(gridproj.read(tmp_path / name))

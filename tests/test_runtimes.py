@@ -18,6 +18,8 @@ from gridproj.features.pyramid import point_pyramid
 from gridproj.features.scan_inputs import ScanInputs
 from gridproj.inference import store
 from gridproj.inference.export import export_model
+from gridproj.inference.torch_runtime import TorchRuntime
+from gridproj.nn.scan_network import ScanNetwork
 
 CHAIRS = [shapes.chair(n, n)[0] for n in (1, 300, 2048, 5000)]
 TOWNS = [town(n, n) for n in (1, 30, 30_000)]
@@ -59,11 +61,10 @@ def test_exported_files_are_standard_and_give_what_torch_does(both, tmp_path):
         file = onnx.load(tmp_path / f"{name}.onnx")
         onnx.checker.check_model(file, full_check=True)
         assert {node.domain for node in file.graph.node} == {""}
+        assert not any(weight.external_data for weight in file.graph.initializer)
         session = onnxruntime.InferenceSession(tmp_path / f"{name}.onnx")
         outputs = [each.name for each in session.get_outputs()]
-        found = session.run(
-            outputs, {each.name: untraced[each.name] for each in session.get_inputs()}
-        )
+        found = session.run(outputs, untraced)
         for ours, theirs in zip(
             found, on_torch.runtime.run(name, untraced, outputs, 1), strict=True
         ):
@@ -76,26 +77,47 @@ def test_the_export_command_replaces_nothing_unasked(tmp_path):
     assert_one_line_error(run(tmp_path, *arguments), "exists")
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"dtype": "float32", "values": 1.0, "external_data": {"location": "secret.bin"}},
-        {"dtype": "object", "values": "secret.bin"},
-        "secret.bin",
-    ],
-)
-def test_a_graph_cannot_name_a_file(tmp_path, change):
+def test_nothing_in_a_description_becomes_a_file_or_a_library_in_the_graph(tmp_path):
+    """Each way that ONNX has to name one is put where it would belong."""
     description, weights = store.load_file(store.find_model("shapenet-parts"))
-    constant = next(n for n in description["graphs"]["recognise"]["nodes"] if n[0] == "Constant")
-    constant[3]["value"] = change
+    nodes = description["graphs"]["recognise"]["nodes"]
+    constant = next(node for node in nodes if node[0] == "Constant")
+    constant[3]["value"] |= {"data_location": 1, "external_data": {"location": "a.bin"}}
+    nodes[-1][0], nodes[-1][3]["domain"] = "com.microsoft.EPContext", "com.microsoft"
     store.save_file(tmp_path / "a.safetensors", description, weights, False)
     model = gridproj.load_model(tmp_path / "a.safetensors", "cpu")
-    if isinstance(change, dict) and "external_data" in change:
-        export_model(model, tmp_path)
-        assert b"secret" not in (tmp_path / "recognise.onnx").read_bytes()
-    else:
-        with pytest.raises(ValueError, match="graph 'recognise' is damaged"):
-            model.predict(CHAIRS[1])
+    export_model(model, tmp_path)
+    file = onnx.load(tmp_path / "recognise.onnx", load_external_data=False)
+    tensors = [*file.graph.initializer, *(a.t for node in file.graph.node for a in node.attribute)]
+    assert not any(tensor.external_data or tensor.data_location for tensor in tensors)
+    assert {each.domain for each in (*file.graph.node, *file.opset_import)} == {""}
+    with pytest.raises(ValueError, match="graph 'recognise' is damaged"):
+        model.predict(CHAIRS[1])
+
+
+def test_weights_that_are_equal_stay_apart(surveyed, tmp_path):
+    model = gridproj.load_model(surveyed, "cpu")
+    model.runtime = TorchRuntime(ScanNetwork(model.settings, model.labels).eval().half().float())
+    model.save(tmp_path / "model.safetensors")
+    found = gridproj.load_model(tmp_path, "cpu").predict(TOWNS[2])
+    assert (found == model.predict(TOWNS[2])).mean() > 0.95
+
+
+def test_threads_limit_torch_too():
+    model, seen = gridproj.load_model("shapenet-parts", "cpu", runtime="torch"), set()
+    model.runtime.network.recogniser.register_forward_hook(
+        lambda *_: seen.add(torch.get_num_threads())
+    )
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    model.predict(CHAIRS[1], threads=1)
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert (seen, after) == ({1}, 3)
+
+
+class Sparse(nn.MultiScaleUNet):
+    forward = nn.MultiScaleUNet.forward_sparse
 
 
 def projected(n, seed):
@@ -116,6 +138,7 @@ def graph(n, seed):
 
 
 MODULES = {
+    "Sparse": (lambda: Sparse(4), projected),
     "PatchUNet": (lambda: nn.PatchUNet(4, width=16, depth=1), projected),
     "MultiScaleUNet": (
         lambda: nn.MultiScaleUNet(4, grid=(2, 3)),
@@ -132,7 +155,7 @@ MODULES = {
 
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
-@pytest.mark.parametrize("name", nn.__all__)
+@pytest.mark.parametrize("name", [*nn.__all__, "Sparse"])
 @torch.no_grad()
 def test_modules_trace_and_export_with_nothing_frozen(name):
     torch.manual_seed(0)

@@ -113,7 +113,7 @@ def test_fine_tuning_to_new_classes_keeps_all_but_the_heads(survey, surveyed, tm
     tuned = train(
         survey / "recipe.toml", tmp_path, tmp_path / "tuned", settings=settings, start_from=surveyed
     )
-    assert list(tuned.labels.names) == [0, 9]
+    assert list(tuned.labels.names) == [0, 9]  # as it shares no code with the old
     old, new = gridproj.load_model(surveyed).runtime.weights(), tuned.runtime.weights()
     changed = {name for name in old if old[name].shape != new[name].shape}
     assert {name.rsplit(".", 1)[0] for name in changed} == {

@@ -12,6 +12,7 @@ from towns import town
 
 import gridproj
 from gridproj.inference import spill, tiles
+from gridproj.inference.scan_options import ScanOptions
 from gridproj.inference.spill import Box, SpillFile
 from gridproj.inference.staged import StagedScan
 
@@ -22,10 +23,10 @@ def model():
 
 
 def tiles_of(model, points, most):
-    with closing(StagedScan(model.settings, len(points), None, 1)) as scan:
+    with closing(StagedScan(model.settings, ScanOptions("m"), len(points), None, 1)) as scan:
         chunks = [gridproj.PointCloud(each) for each in np.array_split(points, 3) if len(each)]
-        scan.read(chunks, "m", None)
-        tiles.map_tiles(scan, most, model.runtime, (found := []).append)
+        scan.read(chunks)
+        tiles.map_tiles(scan, most, model.runtime, model.classes, (found := []).append)
     return found
 
 
@@ -69,6 +70,15 @@ def test_a_tile_sees_its_margin(model):
         assert np.array_equal(*seen)
 
 
+def test_a_margin_holds_a_bounded_number_of_a_dense_neighbours_points(model, monkeypatch):
+    monkeypatch.setattr(tiles, "_FULLEST_MARGIN", 8000)
+    rng = np.random.default_rng(0)
+    points = np.vstack(
+        [rng.random((60_000, 3)) * [4, 40, 0], rng.random((12_000, 3)) * [-900, 40, 0]]
+    )
+    assert max(len(tile.points) for tile in tiles_of(model, points, 10_000)) < 20_000
+
+
 @pytest.mark.parametrize("spread", [1, 6])
 def test_the_size_of_tiles_and_regions_hardly_changes_a_label(model, monkeypatch, spread):
     points = town(80_000).points * [spread, spread, 1]
@@ -80,5 +90,5 @@ def test_the_size_of_tiles_and_regions_hardly_changes_a_label(model, monkeypatch
 def test_a_scan_in_many_chunks_is_labelled_as_in_one(model, monkeypatch):
     cloud = town(30_000)
     whole = model.predict(cloud)
-    monkeypatch.setattr("gridproj.inference.scans._CHUNK", 7000)
+    monkeypatch.setattr("gridproj.inference.staged._CHUNK", 7000)
     assert (model.predict(cloud) == whole).mean() > 0.999

@@ -20,6 +20,7 @@ OTHER, GROUND, BUILDING, WATER, WIRE, BRIDGE = 1, 2, 6, 9, 14, 17
 LOW_VEGETATION, MEDIUM_VEGETATION, HIGH_VEGETATION = VEGETATION = 3, 4, 5
 LOW_NOISE, HIGH_NOISE = NOISE = 7, 18
 _SAMPLE, _COLUMNS_ACROSS = 20_000, 20
+_MOST_NOISE_AMONG = 0.01
 
 
 def is_noise(fields: Mapping[str, NDArray[Any]], n: int) -> NDArray[np.bool_]:
@@ -45,16 +46,26 @@ def has_las_noise(cloud: PointCloud) -> bool:
     return bool(np.isin(codes[~noise], (0, OTHER)).all()) or look_like_las(cloud.points, codes)
 
 
+def names_ground(names: Mapping[int, str]) -> bool:
+    return "ground" in names.get(GROUND, "").lower()
+
+
 def look_like_las(points: NDArray[Any], codes: NDArray[Any]) -> bool:
-    """Whether code 2 is the ground: lowest in many columns, and in about its share or more."""
-    rows = np.arange(0, len(points), 1 + len(points) // _SAMPLE)
-    rows = rows[~np.isin(codes[rows], (*NOISE, WATER))]
-    if not (codes[rows] == GROUND).any():
+    """Whether code 2 lies lowest in many columns, and 7 and 18 are rare or beyond all else."""
+    step = 1 + len(points) // _SAMPLE
+    points, codes = points[::step], codes[::step]
+    is_stray = np.isin(codes, NOISE)
+    is_land = ~is_stray & (codes != WATER)
+    if not (codes == GROUND).any():
         return False
-    flat, codes = scan_points(points[rows] * [1, 1, 0]), codes[rows]
+    flat, z = scan_points(points * [1, 1, 0]), points[:, 2]
     width = np.ptp(np.percentile(flat, [10, 90], axis=0), axis=0).max() / _COLUMNS_ACROSS or 1
-    column = core.voxelize(flat, [width] * 3, 1)[0]
-    upwards = points[rows, 2].argsort()
-    at_bottom = codes[upwards[np.unique(column[upwards], return_index=True)[1]]]
-    share = (at_bottom == GROUND).mean()
-    return bool(share > 0.1 and share >= 0.9 * (codes == GROUND).mean())
+    column, _, sizes = core.voxelize(flat, [width] * 3, 1)
+    low, high = np.full(len(sizes), np.inf), np.full(len(sizes), -np.inf)
+    np.minimum.at(low, column[is_land], z[is_land])
+    np.maximum.at(high, column[is_land], z[is_land])
+    share = (codes[is_land & (z == low[column])] == GROUND).mean()
+    # Furniture and shrubs stand among other things, or close over the ground.
+    is_among = is_stray & (z >= low[column]) & (z <= high[column] + np.ptp(z[is_land]))
+    is_ground = share > 0.1 and share >= 0.9 * (codes[is_land] == GROUND).mean()
+    return bool(is_ground and is_among.mean() < _MOST_NOISE_AMONG)

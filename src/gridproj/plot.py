@@ -6,11 +6,12 @@ The functions that make a figure return a Matplotlib `Figure` that no window sho
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.colors import to_hex, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -29,6 +30,19 @@ _MOST_DRAWN = 1_000_000  # points: twice as many as a panel has pixels
 _MOST_IN_LEGEND = 20
 _ORDER = [0, 2, 4, 6, 8, 10, 12, 16, 18, 14, 1, 3, 5, 7, 9, 11, 13, 17, 19]  # strong colours first
 _PALETTE = colormaps["tab20"](_ORDER)[:, :3]
+_LAS_COLOURS = {
+    1: "#9a9a9a",
+    2: "#c9a66b",
+    3: "#b7dd7a",
+    4: "#63b64d",
+    5: "#1f7a33",
+    6: "#d9442f",
+    7: "#e040c8",
+    9: "#3a8fe0",
+    14: "#ffd21f",
+    17: "#7a5cc8",
+    18: "#7d1670",
+}
 _UPRIGHT = {"x": [1, 2, 0], "y": [2, 0, 1], "z": [0, 1, 2]}
 
 
@@ -65,6 +79,28 @@ def cloud(
         labels = _labels(labels, len(xyz))[rows]
         colours = _colours(labels)
     return _show(_render(upright, colours), axes, labels, names)
+
+
+def class_colours(codes: Sequence[int], las_codes: bool) -> dict[int, str]:
+    """As "#rrggbb": the usual ones for LAS's classes, and for others those that `cloud` uses."""
+    usual = _LAS_COLOURS if las_codes else {}
+    return {code: usual.get(code) or to_hex(tuple(_colours(np.array([code]))[0])) for code in codes}
+
+
+def from_above(
+    points: NDArray[Any], codes: NDArray[Any], colours: Mapping[int, str], side: int
+) -> NDArray[np.uint8]:
+    """An RGBA picture of each pixel's highest point, with north up, over the points' bounds."""
+    extent = np.ptp(points[:, :2], axis=0)
+    shape = np.maximum(extent / (extent.max() or 1), 1 / side)
+    width, height = np.ceil(shape * min(side, (len(points) / 3 / shape.prod()) ** 0.5)).astype(int)
+    points, codes = (each[points[:, 2].argsort()] for each in (points, codes))
+    x, y = ((points[:, :2] - points[:, :2].min(axis=0)) / np.where(extent, extent, 1) * 0.9999).T
+    known, which = np.unique(codes, return_inverse=True)
+    palette = to_rgba_array([colours.get(code, "#000000") for code in known.tolist()])
+    picture = np.zeros((height, width, 4), np.uint8)
+    picture[(y * height).astype(int), (x * width).astype(int)] = 255 * palette[which]
+    return picture[::-1].copy()
 
 
 def image(

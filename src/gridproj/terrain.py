@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 Up = Literal["x", "y", "z", "-x", "-y", "-z"]
 UP_AXES = get_args(Up)
 _NEAREST = 8
-_SAMPLES, _PATCH = (3000, 300), 16
+_LOOKS = (3000, 0.2), (300, 0.2), (100, 0.35)  # the points to sample, and how thin is flat
+_PATCH = 16
 
 
 def heights_above(
@@ -34,12 +35,12 @@ def heights_above(
     column, middles, _ = core.voxelize(xyz, (cell, cell, np.inf), threads)
     flat = [1, 1, 0]
     rows = core.k_nearest(known * flat, middles * flat, min(_NEAREST, len(known)), threads)
-    level, slope_x, slope_y = _planes(known.take(rows.T, 0) - middles, cell)
+    level, slope_x, slope_y = fitted_planes(known.take(rows.T, 0) - middles, cell)
     x, y, z = (xyz - middles.take(column, 0)).T
     return np.asarray(z - level[column] - slope_x[column] * x - slope_y[column] * y)
 
 
-def _planes(points: NDArray[Any], cell: float) -> tuple[NDArray[Any], ...]:
+def fitted_planes(points: NDArray[Any], cell: float) -> tuple[NDArray[Any], ...]:
     """Weighted least squares through (k, m, 3) points: each plane's height at 0, and its slopes."""
     x, y, z = points.transpose(2, 0, 1)
     weights = 1 / (x * x + y * y + cell**2 / 16)
@@ -73,18 +74,18 @@ def evident_up(points: NDArray[Any]) -> str | None:
 
     Most of its surface faces that way. A forest has a surface only at a coarser scale.
     """
-    for count in _SAMPLES:
+    for count, flatness in _LOOKS:
         some = scan_points(points[:: 1 + len(points) // count]).astype(np.float64)
         patches = some[
             core.k_nearest(some, some[:: 1 + count // 500].copy(), min(_PATCH, len(some)), 1)
         ]
         patches -= patches.mean(axis=1, keepdims=True)
         variances, axes = np.linalg.eigh(patches.transpose(0, 2, 1) @ patches)
-        is_flat = variances[:, 0] < 0.2 * variances[:, 1]
-        shares = ((axes[:, :, 0] ** 2 > 0.7) & is_flat[:, None]).mean(axis=0)
-        if shares.max() >= 0.1:
-            axis = int(shares.argmax())
-            is_plain = shares[axis] >= 4 * np.sort(shares)[1]
+        is_flat = variances[:, 0] < flatness * variances[:, 1]
+        if is_flat.mean() >= 0.12:
+            facing = (axes[is_flat, :, 0] ** 2).mean(axis=0)
+            axis = int(facing.argmax())
+            is_plain = facing[axis] > 0.55 and (axis == 2 or facing[2] < 0.3 * facing[axis])
             is_slice = _is_slice(some[:, axis], patches[..., axis])
             return "xyz"[axis] if is_plain and not is_slice else None
     return None

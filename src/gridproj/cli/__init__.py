@@ -6,8 +6,20 @@ import warnings
 import typer
 
 from gridproj import __version__
-from gridproj.cli import demo, evaluate, export, info, models, project, segment, superpoints, train
-from gridproj.cli.common import cause, say
+from gridproj._errors import cause_of
+from gridproj.cli import (
+    demo,
+    evaluate,
+    export,
+    info,
+    models,
+    project,
+    segment,
+    superpoints,
+    terrain,
+    train,
+)
+from gridproj.cli.common import say
 
 app = typer.Typer(
     add_completion=False,
@@ -16,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in demo, info, project, superpoints, segment, models, train, evaluate, export:
+for module in demo, info, project, superpoints, segment, terrain, models, train, evaluate, export:
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 
@@ -42,5 +54,7 @@ def main() -> None:
     try:
         app(prog_name="gridproj")
     except Exception as error:
-        say(f"error: {cause(error)}")
+        if (cause := cause_of(error)) is None:
+            raise
+        say(f"error: {cause}")
         sys.exit(1)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -18,6 +17,10 @@ from gridproj.io import PointCloud
 from gridproj.io.output import check_output
 
 Input = Annotated[Path, typer.Argument(metavar="FILE", help="A point cloud or mesh.")]
+Inputs = Annotated[
+    list[Path],
+    typer.Argument(metavar="FILE...", help="Point clouds or meshes, or folders of them."),
+]
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(help="One seed gives the same result on every run.")]
@@ -53,21 +56,7 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def cause(error: Exception) -> str:
-    """One line for a failure that a user can mend. Any other is raised again."""
-    # torch's allocators raise RuntimeError.
-    if isinstance(error, MemoryError) or re.search(
-        "can't allocate memory|out of memory", str(error)
-    ):
-        return "out of memory"
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    if isinstance(error, ValueError | OSError | ModuleNotFoundError):
-        return str(error)
-    raise error
-
-
-def say_left_out(file: Path, count: int, total: int, outcome: str) -> None:
+def say_left_out(file: Path | str, count: int, total: int, outcome: str) -> None:
     if count:
         say(f"{file}: {count:,} of {total:,} rows are NaN and were left out; {outcome}")
 
@@ -91,11 +80,12 @@ def check_target(output: Path, suffixes: tuple[str, ...], force: bool, *inputs: 
     check_output(output, force)
 
 
-def whole_numbers(text: str, option: str) -> list[int]:
+def numbers(text: str, option: str, kind: type[int | float]) -> list[Any]:
     try:
-        return [int(part) for part in text.replace(",", " ").split()]
+        return [kind(part) for part in text.replace(",", " ").split()]
     except ValueError:
-        raise ValueError(f"{option} takes whole numbers such as 2,16, not {text!r}") from None
+        what = "whole numbers such as 2,16" if kind is int else "numbers such as 0.5,2"
+        raise ValueError(f"{option} takes {what}, not {text!r}") from None
 
 
 def channels(cloud: PointCloud, features: str) -> dict[str, Any]:

@@ -99,5 +99,5 @@ def project(
 def _levels(text: str | None, option: str) -> int | list[int] | None:
     if text is None:
         return None
-    levels = common.whole_numbers(text, option)
+    levels = common.numbers(text, option, int)
     return levels[0] if len(levels) == 1 else levels

@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,17 +7,20 @@ import typer
 import gridproj
 from gridproj import ranks
 from gridproj.cli import common
-from gridproj.cli.common import Device, Force, Json, Model, Seed, Threads, Units, Up
+from gridproj.cli.common import Device, Force, Inputs, Json, Model, Seed, Threads, Units, Up
 from gridproj.io import WRITABLE
 
 
 def segment(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Point clouds or meshes.")],
+    files: Inputs,
     model: Model,
     output: Annotated[
-        Path,
+        str,
         typer.Option(
-            "--output", "-o", help="A cloud file or a .png; for several inputs, a folder."
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="A cloud file or a .png; or a folder, as in out/.",
         ),
     ],
     field: Annotated[
@@ -29,6 +33,18 @@ def segment(
     confidence: Annotated[
         bool, typer.Option("--confidence", help="Add each label's probability.")
     ] = False,
+    keep: Annotated[
+        str, typer.Option(help="For scans: classes to leave as they are, as in 2,9,17.")
+    ] = "",
+    height: Annotated[
+        bool, typer.Option("--height", help="For scans: add the field HeightAboveGround.")
+    ] = False,
+    bands: Annotated[
+        str, typer.Option(help="The tops of low and medium vegetation, in metres, as in 0.5,1.5.")
+    ] = "",
+    report: Annotated[
+        Path | None, typer.Option(help="A folder for report.html and report.json.")
+    ] = None,
     units: Units = None,
     category: Annotated[
         str | None, typer.Option(help="For objects: what they are. [default: worked out]")
@@ -42,78 +58,89 @@ def segment(
 ) -> None:
     """Label every point, keeping all rows and fields.
 
-    Into a folder, it skips the files that are done and goes on past a bad one. Under torchrun,
-    the ranks share the files.
+    Scans that adjoin are labelled as one survey. Into a folder, it skips the files that are done
+    and goes on past a bad one. Under torchrun, the ranks share the work.
 
     \b
     Examples:
       gridproj segment tile.laz --model aerial-lidar -o labelled.laz
-      gridproj segment tiles/*.laz --model aerial-lidar --field classification -o labelled
+      gridproj segment tiles --model aerial-lidar --field classification --report qa -o labelled
+      gridproj segment tile.laz --model aerial-lidar --keep 2,9 --height -o labelled.laz
       gridproj segment lamp.obj --model shapenet-parts --category lamp --up z -o lamp.png
     """
+    from gridproj.inference.delivery import label_files
     from gridproj.inference.files import label_file
 
     common.prepare_process(threads)
-    jobs = ranks.share(list(_targets(files, output, force).items()))
-    given = {"category": category, "up": up, "units": units, "seed": seed}
-    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    target = Path(output)
+    is_one = len(files) == 1 and not files[0].is_dir()
+    is_file = is_one and not target.is_dir() and not output.endswith(("/", "\\"))
+    if is_file:
+        common.check_target(target, (*WRITABLE, ".png"), force, *files)
+    elif not is_one and not target.exists() and target.suffix.lower() in (*WRITABLE, ".png"):
+        raise ValueError(f"{output}: with several inputs, the output must be a folder")
+    if report and ((report.exists() and not report.is_dir()) or target.suffix.lower() == ".png"):
+        raise ValueError(f"{report}: --report takes a folder, and outputs that are clouds")
+    given: dict[str, Any] = {
+        "category": category,
+        "up": up,
+        "units": units,
+        "seed": seed,
+        "height": height,
+    }
+    given |= {
+        "keep": common.numbers(keep, "--keep", int),
+        "bands": common.numbers(bands, "--bands", float),
+    }
+    options: dict[str, Any] = {name: value for name, value in given.items() if value}
     options |= {"field": field, "confidence": confidence, "overwrite": force, "threads": threads}
-    results: list[dict[str, Any]] = []
-    with common.progress(len(jobs)) as step:
+
+    with common.progress(1) as step:
         step("loading", 0)
         loaded = gridproj.load_model(model, device)
-        ranks.connect()
-        for done, (target, file) in enumerate(jobs):
+        options["on_progress"] = lambda done: step("labelling", done)
+        if not is_file:
+            results = label_files(loaded, files, target, on_result=_warn, **options)
+        elif ranks.rank() == 0:
+            paths = {"input": str(files[0]), "output": str(target)}
+            results = [paths | label_file(loaded, files[0], target, **options)]
+            _warn(results[0])
+        if ranks.rank() > 0:
+            return
+        if report:
+            from gridproj.inference.report import write_report
 
-            def show(share: float, name: str = file.name, done: int = done) -> None:
-                step(name, done + share)
-
-            show(0)
-            result: dict[str, Any] = {"input": str(file), "output": str(target)}
-            results.append(result)
-            if target.exists() and not force:
-                result["skipped"] = True
-                continue
-            target.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                result |= label_file(loaded, file, target, on_progress=show, **options)
-            except Exception as error:
-                result["error"] = common.cause(error)
-                common.say(f"error: {result['error']}")
-            else:
-                common.say_left_out(file, result["left_out"], result["points"], "their label is -1")
-    # torchrun stops every rank once one has failed, so none may leave before all are through.
-    results = [result for own in ranks.gather(results) for result in own]
-    if ranks.rank() > 0:
-        return
+            step("reporting", 1)
+            write_report(report, results, loaded, up, threads)
     common.say_metres([result["input"] for result in results if result.get("took_metres")])
-    common.report(results, "\n".join(_line(r) for r in results if "error" not in r), as_json)
-    if any("error" in result for result in results):
+    done = [result for result in results if "error" not in result]
+    lines = [*map(_line, done), *_shares(done, loaded.labels.names)]
+    common.report(results, "\n".join(lines), as_json)
+    if len(done) < len(results):
         raise typer.Exit(1)
+
+
+def _warn(result: dict[str, Any]) -> None:
+    if "error" in result:
+        common.say(f"error: {result['error']}")
+    elif "skipped" not in result:
+        counts = result["left_out"], result["points"]
+        common.say_left_out(result["input"], *counts, "their label is -1")
+        if unseen := result.get("withheld_or_noise"):
+            common.say(f"{result['input']}: {unseen:,} points are withheld or noise, so not input")
 
 
 def _line(result: dict[str, Any]) -> str:
     if "skipped" in result:
-        return f"{result['output']}: it exists, so it was skipped; --force does it again"
+        return f"{result['output']}: it is done, so it was skipped; --force does it again"
     what = f" of a {result['category']}, {result['up']} up" if "category" in result else ""
     where = f", labels in field {result['field']!r}" if result["field"] else ""
     return f"{result['output']}: {result['points'] - result['left_out']:,} points{what}{where}"
 
 
-def _targets(files: list[Path], output: Path, force: bool) -> dict[Path, Path]:
-    """In a folder, each file keeps its name, and gets .ply added if its format is only read."""
-    if len(files) == 1 and not output.is_dir():
-        common.check_target(output, (*WRITABLE, ".png"), force, *files)
-        return {output: files[0]}
-    if output.is_file() or (not output.exists() and output.suffix.lower() in (*WRITABLE, ".png")):
-        raise ValueError(f"{output}: with several inputs, the output must be a folder")
-    sources: dict[Path, Path] = {}
-    inputs = {file.resolve(): file for file in files}
-    for file in files:
-        target = output / (file.name if file.suffix.lower() in WRITABLE else f"{file.name}.ply")
-        if target in sources:
-            raise ValueError(f"{sources[target]} and {file} would both be written to {target}")
-        if target.exists():
-            common.check_target(target, WRITABLE, True, inputs.get(target.resolve(), file))
-        sources[target] = file
-    return sources
+def _shares(results: list[dict[str, Any]], names: dict[int, str]) -> list[str]:
+    counts = sum((Counter(result["classes"]) for result in results), Counter[str]())
+    return [
+        f"  {100 * counts[code] / counts.total():5.1f}%  {code:>3}  {names.get(int(code), 'kept')}"
+        for code in sorted(counts, key=int)
+    ]

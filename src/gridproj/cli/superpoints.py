@@ -5,10 +5,10 @@ import numpy as np
 import typer
 
 import gridproj
-from gridproj import las_codes
 from gridproj.cli import common
 from gridproj.cli.common import Device, Force, Input, Json, Seed, Threads, Units, Up
 from gridproj.evaluation.superpoints import partition_scores
+from gridproj.inference.geometric import superpoints_of
 from gridproj.io import WRITABLE, labelled, naming_file
 from gridproj.io.output import save_figure
 from gridproj.io.units import has_unit
@@ -50,7 +50,7 @@ def superpoints(
     """
     common.check_target(output, (*WRITABLE, ".png"), force, file)
     common.prepare_process(threads)
-    ignored = common.whole_numbers(ignore, "--ignore")
+    ignored = common.numbers(ignore, "--ignore", int)
     if model and (voxel is not None or features):
         raise ValueError("a model has its own voxels and features; leave out those options")
     with common.progress(3) as step:
@@ -65,7 +65,9 @@ def superpoints(
                 )
             else:
                 options = {"count": count, "size": size, "voxel": voxel, "seed": seed}
-                ids = _geometric(cloud, features, up or "z", threads=threads, **options)
+                columns = list(common.channels(cloud, features).values())
+                table = np.column_stack(columns) if columns else None
+                ids = superpoints_of(cloud, table, up or "z", threads=threads, **options)
             clean = cloud if (ids >= 0).all() else cloud[ids >= 0]
             scores = partition_scores(clean, ids[ids >= 0], ignored)
         step(f"writing {output.name}", 2)
@@ -91,21 +93,6 @@ def superpoints(
         f"{key.replace('_', ' ').replace('miou', 'mIoU'):17}{x:5.1f}" for key, x in scores.items()
     ]
     common.report(result | scores, "\n".join(lines), as_json)
-
-
-def _geometric(cloud: gridproj.PointCloud, features: str, up: str, **options: Any) -> Any:
-    clean, _ = cloud.without_nan_rows()
-    upright = gridproj.PointCloud(with_z_up(clean.points, up), clean.fields)
-    is_taken = ~las_codes.is_left_out(clean.fields, len(clean), las_codes.has_las_noise(upright))
-    ids = np.full(len(cloud), -1, np.int32)
-    if len(clean) and not is_taken.any():
-        return ids
-    upright = upright if is_taken.all() else upright[is_taken]
-    channels = list(common.channels(upright, features).values())
-    ids[np.flatnonzero(cloud.valid)[is_taken]] = gridproj.superpoints(
-        upright.points, np.column_stack(channels) if channels else None, **options
-    )
-    return ids
 
 
 def _scan_model(name: str, device: str | None) -> Any:

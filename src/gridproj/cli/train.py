@@ -26,8 +26,11 @@ def train(
     ] = None,
     start_from: Annotated[
         str | None,
-        typer.Option("--from", help="A model to fine-tune, to the same classes or new ones."),
+        typer.Option("--from", help="A model to fine-tune. One of scans keeps its classes."),
     ] = None,
+    new_classes: Annotated[
+        bool, typer.Option("--new-classes", help="With --from: take only the data's classes.")
+    ] = False,
     force: Annotated[bool, typer.Option("--force", help="Start again, replacing the run.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -57,6 +60,10 @@ def train(
                     f"{row['samples']:>9,} samples  loss {row['loss']:.3f}{score}"
                 )
 
+        def introduce(lines: list[str]) -> None:
+            for line in lines if ranks.rank() == 0 else ():
+                common.say(line)
+
         step("loading", 0)
         facts = training.train(
             recipe,
@@ -64,7 +71,9 @@ def train(
             output,
             settings=settings,
             start_from=start_from,
+            new_classes=new_classes,
             overwrite=force,
+            on_start=introduce,
             report=report,
         ).facts
     score = f", {facts['val']['score']:.1f} mIoU on val" if facts["val"] else ""

@@ -28,7 +28,7 @@ __all__ = [
 
 def load_shapes(
     root: str | os.PathLike[str],
-    split: str = "train",
+    split: str | None = "train",
     *,
     label_field: str = "classification",
     ignore: Sequence[int] = (),
@@ -38,13 +38,15 @@ def load_shapes(
     The folder's contents say which it is.
 
     Args:
-        split: "train", "val" or "test".
+        split: "train", "val" or "test". None is val if there is one, and otherwise every file.
         label_field: the field that holds the labels, in a folder of your own.
         ignore: label codes to leave out, in a folder of your own.
     """
     root = checked_folder(Path(root), split)
-    shapes = shapenet.load(root, split) or partnet.load(root, split)
+    shapes = shapenet.load(root, split or "val") or partnet.load(root, split or "val")
     shapes = shapes or folder.load(root, split, label_field, ignore)
     if not shapes.shapes:
-        raise EmptySplitError(f"{root}: it has no shapes in the {split} split")
+        raise EmptySplitError(
+            f"{root}: it has no shapes" + (f" in the {split} split" if split else "")
+        )
     return shapes

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gridproj.datasets.shapes import ShapeSet, checked_shape
-from gridproj.io import READABLE, read
+from gridproj.io import is_cloud, read
 from gridproj.labels import MOST_CODES, Labels
 
 _SPLIT_OF = {
@@ -18,11 +18,10 @@ _SPLIT_OF = {
     "validation": "val",
     "test": "test",
 }
-_NOT_CLOUDS = ("readme", "license", "licence")
 _HELD_OUT = 10  # one file in this many of each category, where there is no val folder
 
 
-def load(root: Path, split: str, label_field: str, ignore: Sequence[int]) -> ShapeSet:
+def load(root: Path, split: str | None, label_field: str, ignore: Sequence[int]) -> ShapeSet:
     shapes, parts = [], dict[str, set[int]]()
     for category, paths in files_of(root, split).items():
         for path in paths:
@@ -56,13 +55,23 @@ def of_fold(paths: list[Path], split: str, fold: int) -> list[Path]:
     return [path for path in paths if (int(path.parent.name[-1]) != fold) == (split == "train")]
 
 
-def files_of(root: Path, split: str, categories: bool = True) -> dict[str, list[Path]]:
-    """The split's files by category, which is the subfolder's name or else "shape"."""
-    folders = {
-        _SPLIT_OF[p.name.lower()]: p
-        for p in root.iterdir()
-        if p.is_dir() and p.name.lower() in _SPLIT_OF
-    }
+def split_folders(root: Path) -> dict[str, Path]:
+    named = (path for path in root.iterdir() if path.is_dir() and path.name.lower() in _SPLIT_OF)
+    return {_SPLIT_OF[path.name.lower()]: path for path in named}
+
+
+def files_of(root: Path, split: str | None, categories: bool = True) -> dict[str, list[Path]]:
+    """The split's files by category, which is the subfolder's name or else "shape".
+
+    With no split, they are those of the val folder if there is one, and otherwise all.
+    """
+    folders = split_folders(root)
+    if split is None:
+        found: dict[str, list[Path]] = {}
+        for folder in [folders["val"]] if "val" in folders else folders.values() or [root]:
+            for category, paths in _by_category(folder, categories).items():
+                found.setdefault(category, []).extend(paths)
+        return found
     if split == "test" or "val" in folders:
         return _by_category(folders[split], categories) if split in folders else {}
     if folders and "train" not in folders:
@@ -80,9 +89,8 @@ def _by_category(folder: Path, categories: bool) -> dict[str, list[Path]]:
     for path in sorted([*folder.glob("*"), *folder.glob("*/**/*")]):
         steps = path.relative_to(folder).parts
         is_hidden = any(step.startswith((".", "__MACOSX")) for step in steps)
-        is_cloud = path.suffix.lower() in READABLE and path.stem.lower() not in _NOT_CLOUDS
         # A training run kept inside the folder has a log, which is no cloud.
-        if is_cloud and not is_hidden and not path.with_name("checkpoint.ckpt").exists():
+        if is_cloud(path) and not is_hidden and not path.with_name("checkpoint.ckpt").exists():
             found.setdefault(
                 steps[0].lower() if categories and len(steps) > 1 else "shape", []
             ).append(path)

@@ -16,6 +16,7 @@ from gridproj.datasets import folder, s3dis, semantickitti, vkitti
 from gridproj.datasets.shapes import EmptySplitError, checked_folder
 from gridproj.io import PointCloud, naming_file, read
 from gridproj.io.units import Unit, metres_per_unit
+from gridproj.las_codes import is_left_out
 from gridproj.terrain import Up, with_z_up
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ class ScanData(Settings):
     label_field: str = "classification"
     classes: dict[int, str] = field(default_factory=dict)
     """The codes to learn, with their names. The default is every code that is not ignored."""
+    map: dict[int, int] = field(default_factory=dict)
+    """Codes of the files that are to be read as others."""
     other: int | None = None
     """The class for codes that `classes` leaves out. Without it they are ignored."""
     ignore: tuple[int, ...] = ()
@@ -77,6 +80,7 @@ class ScanData(Settings):
     def from_json(cls, saved: dict[str, Any]) -> ScanData:
         numbered: dict[str, Any] = {
             "classes": by_code(saved.get("classes", {})),
+            "map": by_code(saved.get("map", {})),
             "any_of": by_code(saved.get("any_of", {})),
             "any_of_in": {name: by_code(own) for name, own in saved.get("any_of_in", {}).items()},
         }
@@ -95,14 +99,20 @@ class ScanSet:
     def read(self, path: Path) -> tuple[PointCloud, NDArray[Any], NDArray[np.bool_]]:
         """A scan with no NaN rows, its codes, and which of them are not ignored."""
         cloud, _ = self.reader(path).without_nan_rows()
+        if not len(cloud):
+            cloud.fields.setdefault(self.data.label_field, np.zeros(0, np.int64))
         try:
-            _checks.coordinates(cloud.points)
+            if len(cloud):
+                _checks.coordinates(cloud.points)
             codes = _checks.codes(cloud.field(self.data.label_field), "its labels")
         except ValueError as error:
             advice = "; name the labels' field as label_field" if "no field" in str(error) else ""
             raise ValueError(f"{path}: {error}{advice}") from None
         if codes.ndim != 1:
             raise ValueError(f"{path}: its labels have shape {codes.shape}, not one for each point")
+        stored, codes = codes, codes.astype(np.int64) if self.data.map else codes
+        for old, new in self.data.map.items():
+            codes[stored == old] = new
         more = [c for name, own in self.data.ignore_in.items() if path.match(name) for c in own]
         counted = ~np.isin(codes, [*self.ignored, *more])
         if self.names:
@@ -112,6 +122,12 @@ class ScanSet:
             else:
                 codes = np.where(known, codes, np.int64(self.data.other))
         return cloud, codes, counted
+
+    def left_out(self, cloud: PointCloud, las_codes: bool) -> NDArray[np.bool_]:
+        """The withheld points of a scan that `read` gave, and the noise that either field flags."""
+        labels = {"classification": cloud.fields[self.data.label_field]}
+        found = (is_left_out(fields, len(cloud), las_codes) for fields in (cloud.fields, labels))
+        return np.asarray(np.logical_or(*found))
 
     def read_in_metres(self, path: Path) -> tuple[PointCloud, NDArray[Any], NDArray[np.bool_]]:
         """The same, in metres and with z up."""
@@ -123,37 +139,42 @@ class ScanSet:
 
 
 def load_scans(
-    root: str | os.PathLike[str], split: str = "train", data: ScanData | None = None
+    root: str | os.PathLike[str], split: str | None = "train", data: ScanData | None = None
 ) -> ScanSet:
     """List a split of S3DIS, vKITTI3D, SemanticKITTI or any folder of labelled files; or one file.
 
-    The folder's contents say which it is.
+    The folder's contents say which it is. A `split` of None is val if there is one, and otherwise
+    every file.
     """
     root, data = Path(root), data or ScanData()
     if root.is_file():
         return ScanSet([root], read, data, data.classes, data.ignore)
     checked_folder(root, split)
     for layout in s3dis, vkitti, semantickitti:
-        if (paths := layout.find(root, split, data.fold)) is not None:
+        if (paths := layout.find(root, split or "val", data.fold)) is not None:
             names, ignored = data.classes or layout.NAMES, (*layout.IGNORED, *data.ignore)
             scans = ScanSet(paths, layout.read, data, names, ignored)
             break
     else:
         scans = ScanSet(_plain_files(root, split, data), read, data, data.classes, data.ignore)
     if not scans.paths:
-        raise EmptySplitError(f"{root}: it has no labelled scans in the {split} split")
+        raise EmptySplitError(
+            f"{root}: it has no labelled scans" + (f" in the {split} split" if split else "")
+        )
     return scans
 
 
-def _plain_files(root: Path, split: str, data: ScanData) -> list[Path]:
+def _plain_files(root: Path, split: str | None, data: ScanData) -> list[Path]:
     if split == "train" and data.train:
         return [path for pattern in data.train for path in _matching(root, pattern)]
     held_out = {path for pattern in data.val for path in root.glob(pattern) if path.is_file()}
-    if split == "val" and held_out:
+    if split in ("val", None) and held_out:
         return sorted(held_out)
     paths = [path for own in folder.files_of(root, split, False).values() for path in own]
     taken = {path for pattern in data.train for path in root.glob(pattern)}
-    return [path for path in paths if path not in {"train": held_out, "val": taken}.get(split, ())]
+    return [
+        path for path in paths if path not in {"train": held_out, "val": taken}.get(split or "", ())
+    ]
 
 
 def _matching(root: Path, pattern: str) -> list[Path]:

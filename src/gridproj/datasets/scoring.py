@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from gridproj.datasets import ScanData, load_scans, load_shapes
+from gridproj.datasets import ScanData, ScanSet, load_scans, load_shapes
 from gridproj.evaluation.parts import evaluate
 from gridproj.evaluation.scans import evaluate_scans
 from gridproj.inference.model import Model
@@ -17,7 +18,7 @@ from gridproj.inference.scans import ScanModel
 def score_models(
     models: Sequence[Model],
     root: Path,
-    split: str,
+    split: str | None,
     changes: dict[str, Any],
     on_progress: Callable[[float], None] | None = None,
     threads: int | None = None,
@@ -25,16 +26,51 @@ def score_models(
     """What `gridproj evaluate` prints. Several models of scans are pooled, each on its own fold.
 
     Args:
-        changes: to the `data` section of their recipes, such as `label_field`, `units` or `up`.
+        changes: to the `data` section of their recipes, such as `label_field`, `map` or `ignore`.
     """
-    trained_on = [model.facts.get("recipe", {}).get("data", {}) | changes for model in models]
+    trained_on = [_data_section(model, root, changes) for model in models]
     if isinstance(first := models[0], PartModel) and len(models) == 1:
+        if wrong := changes.keys() & {"map", "units"}:
+            raise ValueError(f"{min(wrong)} is for models of scans")
         field = trained_on[0].get("label_field", "classification")
-        shapes = load_shapes(root, split, label_field=field, ignore=first.labels.ignored)
-        return evaluate(first, shapes, on_progress, up=changes.get("up"), threads=threads)
+        ignore = changes.get("ignore", first.labels.ignored)
+        shapes = load_shapes(root, split, label_field=field, ignore=ignore)
+        scores = evaluate(first, shapes, on_progress, up=changes.get("up"), threads=threads)
+        return scores | {"split": split or root.name}
     folds = []
     for model, data in zip(models, trained_on, strict=True):
         if not isinstance(model, ScanModel):
             raise ValueError("only models of scans can be pooled; give one --model")
         folds.append((model, load_scans(root, split, ScanData.from_json(data))))
-    return evaluate_scans(folds, on_progress, threads=threads)
+    return evaluate_scans(folds, on_progress, threads=threads) | {
+        "split": _what(folds[0][1], split)
+    }
+
+
+def score_field(
+    field: str,
+    root: Path,
+    split: str | None,
+    changes: dict[str, Any],
+    on_progress: Callable[[float], None] | None = None,
+) -> dict[str, Any]:
+    """The same for guesses that the scans have in a field."""
+    scans = load_scans(root, split, ScanData.from_json(changes))
+    if field == scans.data.label_field:
+        raise ValueError(f"{field!r} holds the true labels too; name theirs as label_field")
+    return evaluate_scans([(field, scans)], on_progress) | {"split": _what(scans, split)}
+
+
+def _data_section(model: Model, root: Path, changes: dict[str, Any]) -> dict[str, Any]:
+    """Without the lists of training files, unless this is the folder that they are about."""
+    data: dict[str, Any] = dict(model.facts.get("recipe", {}).get("data", {}))
+    if not all(any(root.glob(pattern)) for pattern in data.get("train", ())):
+        data |= {"train": (), "val": (), "map": {}}
+    if "ignore" in changes:
+        data |= {"ignore_in": {}, "unscored": ()}
+    return data | changes
+
+
+def _what(scans: ScanSet, split: str | None) -> str:
+    """The split, or else the deepest folder that holds all the scans."""
+    return split or Path(os.path.commonpath([path.absolute().parent for path in scans.paths])).name

@@ -35,8 +35,8 @@ class ShapeSet:
     scoring: Literal["shapenet", "partnet"] = "shapenet"
 
 
-def checked_folder(root: Path, split: str) -> Path:
-    if split not in SPLITS:
+def checked_folder(root: Path, split: str | None) -> Path:
+    if split not in (*SPLITS, None):
         raise ValueError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
     if not root.is_dir():
         raise ValueError(f"{root}: there is no such folder")

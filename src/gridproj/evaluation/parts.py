@@ -34,14 +34,15 @@ def evaluate(
 
     Returns:
         `shapes`, their number, and scores in percent. For PartNet these are `part_miou` and
-        `by_part`; for all else `instance_miou`, `class_miou` and `by_category`. `score` repeats
-        the first.
+        `by_part`; for all else also `instance_miou`, `class_miou` and `by_category`. `score`
+        repeats the first. `left_out` counts the points with ignored codes.
     """
     names = list(shapes.labels.categories)
     codes_of = {}
     for name, own in shapes.labels.categories.items():
         known = list(model.labels.categories.values())[model.labels.category(name)]
         codes_of[name] = sorted({*own, *known} - {*model.labels.ignored})
+    left_out = 0
     found, work = [], ranks.share(shapes.shapes) if shared else shapes.shapes
     for first in range(0, len(work), _AT_ONCE):
         some = work[first : first + _AT_ONCE]
@@ -51,6 +52,7 @@ def evaluate(
         )
         for shape, name, prediction in zip(some, kinds, predictions, strict=True):
             scored = ~np.isin(shape.codes, [*shapes.labels.ignored, *model.labels.ignored])
+            left_out += int((~scored).sum())
             if scored.any():
                 found.append(
                     (
@@ -67,17 +69,29 @@ def evaluate(
         raise ValueError("no shape has a label that is not ignored")
     total = sum(map(len, counts.values()))
 
+    left_out = sum(ranks.gather(left_out)) if shared else left_out
+    part_names, by_part = shapes.labels.names | model.labels.names, {}
     if shapes.scoring == "partnet":
-        ious = 100 * metrics.pooled_iou(counts[names[0]])
-        labels = [(model.labels.names | shapes.labels.names)[code] for code in codes_of[names[0]]]
-        by_part = {label: float(iou) for label, iou in zip(labels, ious, strict=True) if iou >= 0}
-        mean = float(np.nanmean(ious))
-        return {"shapes": total, "score": mean, "part_miou": mean, "by_part": by_part}
+        part_names |= shapes.labels.names
+    for name in sorted(counts):
+        for code, iou in zip(codes_of[name], metrics.pooled_iou(counts[name]), strict=True):
+            is_plain = len(names) == 1 or part_names[code].startswith(name)
+            if iou >= 0:
+                by_part[part_names[code] if is_plain else f"{name} {part_names[code]}"] = (
+                    100 * float(iou)
+                )
+    common = {
+        "shapes": total,
+        "by_part": by_part,
+        "left_out": {"ignored codes": left_out} if left_out else {},
+    }
+    if shapes.scoring == "partnet":
+        mean = float(np.mean(list(by_part.values())))
+        return common | {"score": mean, "part_miou": mean}
     by_shape = {name: [100 * metrics.shape_iou(c) for c in counts[name]] for name in sorted(counts)}
     by_category = {name: float(np.mean(scores)) for name, scores in by_shape.items()}
     mean = sum(map(sum, by_shape.values())) / total
-    return {
-        "shapes": total,
+    return common | {
         "score": mean,
         "instance_miou": mean,
         "class_miou": float(np.mean(list(by_category.values()))),

@@ -1,4 +1,4 @@
-"""Scores models on labelled scans, at full resolution."""
+"""Scores a model, or a field of guesses, on labelled scans at full resolution."""
 
 from __future__ import annotations
 
@@ -9,17 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridproj import las_codes, metrics, ranks
+from gridproj import _checks, metrics, ranks
 from gridproj.evaluation import NothingToScoreError
 from gridproj.io import naming_file
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from gridproj.datasets.scans import ScanSet
     from gridproj.inference.scans import ScanModel
+    from gridproj.io import PointCloud
+
+    Pairs = Counter[tuple[int, int]]
+
+_VAGUE = -(2**63)  # in place of a label that only says which classes a point may have
 
 
 def evaluate_scans(
-    folds: Sequence[tuple[ScanModel, ScanSet]],
+    folds: Sequence[tuple[ScanModel | str, ScanSet]],
     on_progress: Callable[[float], None] | None = None,
     *,
     most: int | None = None,
@@ -32,69 +39,114 @@ def evaluate_scans(
     label stands for several classes counts only against a guess that is none of them.
 
     Args:
+        folds: a model, or the name of a field that holds the guesses, and the scans for it.
         most: the scans to take from each set, evenly spread.
         shared: whether the ranks of a training run share the work.
 
     Returns:
-        `scans` and `points`, their numbers, then `miou`, `accuracy` and `by_class` in percent.
-        `score` repeats `miou`. A model that only partitions gets the oracle's labels.
+        `scans` and `points`, their numbers; `miou`, `accuracy`, and for each class its IoU in
+        `by_class`, its `precision` and its `recall`, in percent; `confusion`, the points by true
+        and then guessed class; and `left_out`, the points by the reason. `score` repeats `miou`.
+        A model that only partitions gets the oracle's labels.
     """
     work = [
-        (model, scans, path)
-        for model, scans in folds
+        (guesser, scans, path)
+        for guesser, scans in folds
         for path in scans.paths[:: 1 + (len(scans.paths) - 1) // (most or len(scans.paths))]
     ]
-    pairs, own = Counter[tuple[int, int]](), ranks.share(work) if shared else work
-    for done, (model, scans, path) in enumerate(own):
-        pairs += _confusion(model, scans, path, threads)
+    found, own = [], ranks.share(work) if shared else work
+    for guesser, scans, path in own:
+        found.append(_compare(guesser, scans, path, threads))
         if on_progress:
-            on_progress((done + 1) / len(own))
-    pairs = sum(ranks.gather(pairs), Counter()) if shared else pairs
-    if not pairs:
+            on_progress(len(found) / len(own))
+    found = [each for part in ranks.gather(found) for each in part] if shared else found
+    pairs: Pairs = Counter()
+    left_out = Counter[str]()
+    for own_pairs, own_left_out in found:
+        pairs.update(own_pairs)
+        left_out.update(own_left_out)
+    names = {_VAGUE: "(vague)"}
+    for guesser, scans in folds:
+        names |= scans.names if isinstance(guesser, str) else guesser.labels.names
+    return {"scans": len(work)} | _scores(pairs, names) | {"left_out": dict(+left_out)}
+
+
+def _scores(pairs: Pairs, names: dict[int, str]) -> dict[str, Any]:
+    if not any(true != _VAGUE for true, _ in pairs):
         raise NothingToScoreError("no point has a label that is scored")
     accuracy, ious = metrics.class_scores(pairs)
-    for _, scans in folds:
-        ious = {code: iou for code, iou in ious.items() if code not in _only_vague(scans)}
-    if not ious:
-        raise NothingToScoreError("no point has a label that is certain")
-    names = {code: name for model, _ in folds for code, name in model.labels.names.items()}
+    ious.pop(_VAGUE, None)
+    codes = sorted({code for pair in pairs for code in pair})
+    name = {code: names.get(code, str(code)) for code in codes}
+    repeated = Counter(name.values())
+    name = {code: f"{own} ({code})" if repeated[own] > 1 else own for code, own in name.items()}
+    truths, guesses = Counter[int](), Counter[int]()
+    for (true, guess), count in pairs.items():
+        truths[true] += count
+        guesses[guess] += count
+
+    def shares(totals: Counter[int]) -> dict[str, float]:
+        return {name[c]: 100 * pairs[c, c] / totals[c] for c in sorted(totals) if c != _VAGUE}
+
     miou = 100 * sum(ious.values()) / len(ious)
     return {
-        "scans": len(work),
         "points": pairs.total(),
         "score": miou,
         "miou": miou,
         "accuracy": 100 * accuracy,
-        "by_class": {names.get(code, str(code)): 100 * iou for code, iou in ious.items()},
+        "by_class": {name[code]: 100 * iou for code, iou in ious.items()},
+        "precision": shares(guesses),
+        "recall": shares(truths),
+        "confusion": {
+            name[true]: {name[guess]: pairs[true, guess] for guess in codes if pairs[true, guess]}
+            for true in sorted(truths)
+        },
     }
 
 
-def _confusion(
-    model: ScanModel, scans: ScanSet, path: Path, threads: int | None
-) -> Counter[tuple[int, int]]:
+def _compare(
+    guesser: ScanModel | str, scans: ScanSet, path: Path, threads: int | None
+) -> tuple[Pairs, Counter[str]]:
     cloud, codes, counted = scans.read(path)
-    counted &= ~np.isin(codes, scans.data.unscored)
-    counted &= ~las_codes.is_left_out(cloud.fields, len(cloud), model.settings.las_codes)
-    if model.settings.las_codes:  # the labels may be in another field than the classification
-        counted &= ~np.isin(codes, las_codes.NOISE)
+    has_noise = not isinstance(guesser, str) and guesser.settings.las_codes
+    is_flagged = scans.left_out(cloud, has_noise)
+    counted &= ~np.isin(codes, scans.data.unscored) & ~is_flagged
+    stored = cloud.fields[scans.data.label_field][~counted & ~is_flagged]
+    left_out = Counter({"withheld or noise" if has_noise else "withheld": int(is_flagged.sum())})
+    for code, count in zip(*np.unique(stored, return_counts=True), strict=True):
+        left_out[f"code {int(code)}"] += int(count)
+    pairs: Pairs = Counter()
+    if not counted.any():
+        return pairs, left_out
+
     with naming_file(path):
-        if model.settings.only_partitions:
-            ids = model.superpoints(
-                cloud, units=scans.data.units, up=scans.data.up, threads=threads
-            )
-            guesses = metrics.oracle_labels(ids[counted], codes[counted])
-        else:
-            guesses = model.predict(
-                cloud, units=scans.data.units, up=scans.data.up, threads=threads
-            )[counted]
-    pairs, vague = Counter[tuple[int, int]](), scans.data.vague_codes(path)
+        guesses, vague = (
+            _guesses(guesser, scans, cloud, codes, counted, threads),
+            scans.data.vague_codes(path),
+        )
     for (true, guess), count in metrics.confusion(codes[counted], guesses).items():
-        if guess not in vague.get(true, ()):
-            pairs[true, guess] += count
-        elif true in vague[true]:  # a class that takes in others, such as vegetation of any height
-            pairs[true, true] += count
-    return pairs
+        allowed = vague.get(true, (true,))
+        if true in allowed:  # a class, which may take in others, as vegetation of any height does
+            pairs[true, true if guess in allowed else guess] += count
+        elif guess not in allowed:
+            pairs[_VAGUE, guess] += count
+        else:
+            left_out[f"code {true}, which allows the guess"] += count
+    return pairs, left_out
 
 
-def _only_vague(scans: ScanSet) -> set[int]:
-    return {code for code, classes in scans.data.vague_codes().items() if code not in classes}
+def _guesses(
+    guesser: ScanModel | str,
+    scans: ScanSet,
+    cloud: PointCloud,
+    codes: NDArray[Any],
+    counted: NDArray[np.bool_],
+    threads: int | None,
+) -> NDArray[Any]:
+    """For the counted points."""
+    if isinstance(guesser, str):
+        return _checks.codes(cloud.field(guesser), f"the values of {guesser!r}")[counted]
+    options: dict[str, Any] = {"units": scans.data.units, "up": scans.data.up, "threads": threads}
+    if guesser.settings.only_partitions:
+        return metrics.oracle_labels(guesser.superpoints(cloud, **options)[counted], codes[counted])
+    return np.asarray(guesser.predict(cloud, **options)[counted])

@@ -22,7 +22,7 @@ def block_arrays(
 
     Returns:
         `down` and `up` (B, N, PIXEL_FEATURES), for the encoder and the decoder;
-        `members` (B * T, S), each block's points; `neighbours` (B * T, 8), its nearest blocks;
+        `members` (B * T, S), each block's points; `neighbours` (B * T, up to 8), its nearest;
         `centres` (B, T, 3) and `features` (B, T, BLOCK_FEATURES);
         `shares` (B, T / 4, 4) of its patch's points, that each block has;
         `attention` (B, HEADS, T, T) and `patch_attention` (B, HEADS, T / 4, T / 4), as biases;

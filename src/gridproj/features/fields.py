@@ -84,6 +84,8 @@ class FieldScales:
     def encode(self, raw: NDArray[np.float32]) -> NDArray[np.float32]:
         """Colour from 0 to 1, whatever its depth. Intensity relative to the rest of the scan's."""
         names, table = self.inputs.names, np.empty(raw.shape, np.float32)
+        if not len(raw):
+            return table
         brightest = self.greatest[[name in COLOUR for name in names]].max(initial=0)
         for i, name in enumerate(names):
             if name in self.inputs.optional and self.least[i] == self.greatest[i]:

@@ -12,6 +12,7 @@ from gridproj._settings import Settings, with_tuples
 Feature = Literal["shape", "reach", "plane", "count", "fields"]
 LOCAL_COLUMNS = {"shape": slice(0, 4), "reach": slice(4, 10), "plane": slice(10, 14)}
 """Where `core.describe_level` puts each feature of a voxel's neighbourhood."""
+WIDEST_MARGIN = 6  # times `ScanInputs.margin`, where points are sparse
 _HEIGHTS_IN_A_COLUMN = 5
 _CONTEXT_OFFSET = 3
 
@@ -93,7 +94,9 @@ class ScanInputs(Settings):
         _checks.positive(self.reach, "reach")
         sides = [level.side for level in (*self.levels, *self.context)]
         if not self.levels or any(a >= b for a, b in itertools.pairwise(sides)):
-            raise ValueError("give at least one level, and each a greater side than the one before")
+            raise ValueError(
+                "give some levels, and in them and then the context, each a greater side"
+            )
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -101,6 +104,11 @@ class ScanInputs(Settings):
 
     def metres(self, voxels: float) -> float:
         return voxels * _checks.positive(self.voxel, "voxel")
+
+    @property
+    def sight(self) -> float:
+        """The farthest that a point can be and still count, in metres."""
+        return self.metres(max(self.reach if self.context else 0, WIDEST_MARGIN * self.margin))
 
     def input_counts(self) -> tuple[list[int], list[int]]:
         """The columns of each level's inputs, and of each context level's."""

@@ -35,18 +35,18 @@ def window_arrays(idx: NDArray[Any], grid: Sequence[int]) -> dict[str, NDArray[n
     around = windows(pixels, side)
     near = distinct(around, area)
     wanted = np.concatenate([windows(near, side), np.full((1, 9), -1)])
-    arrays = {"first": ranks(pixels, wanted, area, len(pixels))} | _pools(
+    arrays = {"first": places_among(pixels, wanted, area, len(pixels))} | _pools(
         near, side, pools[0], batch
     )
     for level, pool in enumerate(pools):
         if level == 0:
-            skip: NDArray[Any] = ranks(near, around, area, len(near) + 1)
+            skip: NDArray[Any] = places_among(near, around, area, len(near) + 1)
         else:
             skip = windows(pixels, side) % (area + 1)
         patterns, pattern = upsampling_patterns(pixels, side, pool)
         side, area = side // pool, area // pool**2
         pixels = distinct(patterns, area)
-        arrays[f"coarse{level}"] = ranks(pixels, patterns, area, len(pixels))
+        arrays[f"coarse{level}"] = places_among(pixels, patterns, area, len(pixels))
         arrays |= {
             f"pattern{level}": pattern.astype(np.int32),
             f"skip{level}": skip.astype(np.int32),
@@ -58,14 +58,17 @@ def _pools(near: Pixels, side: int, pool: int, batch: int) -> dict[str, NDArray[
     """The background, whose row follows those of `near`, joins each patch with a pixel to spare."""
     area, patch = batch * (side // pool) ** 2, pooled(near, side, pool)
     patches = distinct(patch, area)
-    group = ranks(patches, patch, area, 0)
+    group = places_among(patches, patch, area, 0)
     group = np.concatenate([group, np.flatnonzero(np.bincount(group) < pool**2), [len(patches)]])
     sizes = np.bincount(group)
     places = (sizes.cumsum() - sizes)[:, None] + np.minimum(
         np.arange(sizes.max()), sizes[:, None] - 1
     )
     members = group.argsort(kind="stable")[places].clip(max=len(near)).astype(np.int32)
-    return {"members": members, "patch_rows": ranks(patches, np.arange(area), area, len(patches))}
+    return {
+        "members": members,
+        "patch_rows": places_among(patches, np.arange(area), area, len(patches)),
+    }
 
 
 def check_pixels(idx: NDArray[Any], side: int) -> None:
@@ -99,7 +102,7 @@ def windows(pixels: Pixels, side: int) -> Pixels:
     return around
 
 
-def ranks(among: Pixels, wanted: Pixels, area: int, missing: int) -> NDArray[np.int32]:
+def places_among(among: Pixels, wanted: Pixels, area: int, missing: int) -> NDArray[np.int32]:
     """Where each wanted pixel stands in `among`, or `missing`. `area` counts the batch's pixels."""
     table = np.full(area + 1, missing, np.int32)
     table[among] = np.arange(len(among))

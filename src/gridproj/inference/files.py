@@ -1,18 +1,21 @@
-"""Labels a file into another, keeping every point, in order, with all its fields."""
+"""Labels files into others, keeping every point, in order, with all its fields."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gridproj import las_codes, ranks
 from gridproj.inference.model import Model
+from gridproj.inference.scan_options import ScanOptions
 from gridproj.inference.scans import ScanModel
+from gridproj.inference.segmentation import Packed
 from gridproj.io import PointCloud, labelled, naming_file
 from gridproj.io.columns import exactly
 from gridproj.io.output import check_output, save_figure
@@ -22,40 +25,127 @@ from gridproj.terrain import with_z_up
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_ONLY_FOR = {"category": "parts", "units": "scans", "tile": "scans"}
+    Progress = Callable[[float], None] | None
+
+HEIGHT = "HeightAboveGround"
+DOUBTFUL = 0.7  # a confidence below this
+_ONLY_FOR = {"category": "parts"} | dict.fromkeys(
+    ["units", "tile", "keep", "bands", "height"], "scans"
+)
 
 
-class _Found(NamedTuple):
-    """Labels as places in a table of codes, since for a large scan each byte of a point counts."""
+@dataclass(frozen=True)
+class Request:
+    """What `label_file` is asked, other than its files."""
 
-    codes: NDArray[Any]
-    places: NDArray[Any]
-    confidence: NDArray[np.float16]
-    facts: dict[str, Any]
+    model: Model
+    field: str | None
+    confidence: bool
+    threads: int
+    options: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        for name in self.options:
+            if _ONLY_FOR.get(name, self.model.task) != self.model.task:
+                raise ValueError(f"{name} is for models of {_ONLY_FOR[name]}")
+        if self.model.task == "scans":
+            ScanOptions(**self.options).checked(self.model.settings, self.model.classes)
+
+    def is_taken(self, cloud: PointCloud, goes_to_las: bool) -> bool:
+        """Whether a file's `classification` is no place for the model's labels."""
+        is_las = goes_to_las or hasattr(cloud.header, "point_format")
+        if self.model.task == "parts":  # among an object's parts, 0 and 1 are labels
+            return is_las or "classification" in cloud.fields
+        if not self.model.settings.las_codes:  # other programs would read them as LAS's
+            return is_las or labelled.is_classified(cloud)
+        return labelled.is_classified(cloud, (*las_codes.NOISE, *self.options.get("keep", ())))
 
 
-class _OldClasses:
-    """What is noted of a file's own classification while it is read."""
+class OpenFile:
+    """A file on its way through: what is noted of it as it is read, and then its writing."""
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.is_taken, self._rows = model, False, 0
-        self._kept: list[tuple[NDArray[np.int64], NDArray[Any]]] = []
+    def __init__(self, path: Path, target: Path, request: Request, is_alone: bool = True) -> None:
+        self.path, self.target, self.request = path, target, request
+        may_stream, self.facts = request.model.task == "scans", dict[str, Any]()
+        self.source = labelled.open_source(path, target, may_stream, request.threads, is_alone)
+        self.is_taken, self.size, self._unseen = False, 0, 0
+        self.valid: NDArray[np.bool_] | None = None
+        self._old: list[tuple[NDArray[np.int64], NDArray[Any]]] = []
 
-    def note(self, cloud: PointCloud) -> None:
-        old, is_scan = cloud.fields.get("classification"), self.model.task == "scans"
-        if is_scan or hasattr(cloud.header, "point_format"):
-            self.is_taken |= labelled.is_classified(cloud)
-        else:  # among an object's parts, 0 and 1 may be true labels
-            self.is_taken |= old is not None
-        if is_scan and old is not None:
-            kept = las_codes.is_left_out(cloud.fields, len(cloud), self.model.settings.las_codes)
-            self._kept.append((self._rows + np.flatnonzero(kept), old[kept]))
-        self._rows += len(cloud)
+    def close(self) -> None:
+        self.source.close()
 
-    def kept(self) -> tuple[NDArray[np.int64], NDArray[Any]]:
-        """The rows that the model left out, and their codes."""
-        rows, codes = zip(*self._kept, strict=True) if self._kept else ([[]], [[]])
-        return np.concatenate(rows).astype(np.int64), np.concatenate(codes)
+    def chunks(self) -> Iterator[PointCloud]:
+        """For a model of scans, without the NaN rows."""
+        model, first = self.request.model, 0
+        for cloud in self.source.chunks():
+            self.is_taken |= self.request.is_taken(cloud, self.source.las_format is not None)
+            if model.task == "scans":
+                stays = las_codes.is_left_out(cloud.fields, len(cloud), model.settings.las_codes)
+                self._unseen += int(stays.sum())
+                if (old := cloud.fields.get("classification")) is not None:
+                    self._old.append((first + np.flatnonzero(stays), old[stays]))
+                first += len(cloud)
+                if isinstance(self.source, labelled.WholeFile):
+                    cloud, self.valid = cloud.without_nan_rows()
+            self.size += len(cloud)
+            if len(cloud):
+                yield cloud
+            if model.task == "scans" and len(cloud) and not self.facts:
+                is_stated = self.request.options.get("units") or has_unit(cloud)
+                self.facts["took_metres"] = not is_stated
+
+    def write(self, found: Packed, overwrite: bool) -> dict[str, Any]:
+        """Returns what `label_file` does."""
+        counts, doubtful = found.counts(DOUBTFUL)
+        result = {
+            "points": self.source.size,
+            "left_out": self.source.size - len(found.places),
+            "field": None,
+            "classes": {
+                str(c): n for c, n in zip(found.codes.tolist(), counts.tolist(), strict=True) if n
+            },
+            "doubtful": doubtful,
+        } | self.facts
+        if self.request.model.task == "scans":
+            result["withheld_or_noise"] = self._unseen
+        found = found.with_nan_rows(self.valid)
+        if isinstance(self.source, labelled.WholeFile) and self.target.suffix.lower() == ".png":
+            from gridproj import plot
+
+            up = self.facts.get("up") or self.request.options.get("up") or "z"
+            upright, names = (
+                with_z_up(self.source.cloud.points, up),
+                self.request.model.labels.names,
+            )
+            save_figure(plot.cloud(upright, found.unpacked(), names=names), self.target, overwrite)
+            return result
+        return result | {"field": self._write_fields(found, overwrite)}
+
+    def _write_fields(self, found: Packed, overwrite: bool) -> str:
+        """In `classification`, the points that the model left out keep their old codes."""
+        source = self.source
+        field = labelled.label_field(source, self.request.field, found.codes, self.is_taken)
+        old = self._old if field == "classification" else []
+        old_rows = np.concatenate([np.zeros(0, int), *(rows for rows, _ in old)])
+        old_codes = np.concatenate([np.zeros(0, int), *(codes for _, codes in old)])
+        every = np.union1d(found.codes, old_codes)
+        narrow = exactly(every, [np.uint8, np.int16, np.int32, np.int64])
+        types = {field: every.dtype if narrow is None else narrow.dtype}
+        more: dict[str, NDArray[Any]] = {}
+        if self.request.confidence:
+            more[labelled.free_name("confidence", [*source.names, field])] = found.confidence
+        if found.heights is not None:
+            more[labelled.free_name(HEIGHT, [*source.names, field])] = found.heights
+
+        def values(rows: slice) -> dict[str, NDArray[Any]]:
+            codes = found.codes.astype(types[field]).take(found.places[rows])
+            stay = slice(*old_rows.searchsorted([rows.start, rows.stop]))
+            codes[old_rows[stay] - rows.start] = old_codes[stay]
+            return {field: codes} | {name: column[rows] for name, column in more.items()}
+
+        source.copy_with(types | dict.fromkeys(more, np.dtype(np.float32)), values, overwrite)
+        return field
 
 
 def label_file(
@@ -67,7 +157,7 @@ def label_file(
     confidence: bool = False,
     overwrite: bool = False,
     threads: int | None = None,
-    on_progress: Callable[[float], None] | None = None,
+    on_progress: Progress = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Write `source` with a model's labels as `target`, which may also be a .png.
@@ -79,89 +169,49 @@ def label_file(
             holds no labels, else `prediction`.
         confidence: add the model's probability for each label.
         threads: the default is every core.
-        options: as for the model's `predict`.
+        options: as for the model's `segment`. `height` adds the field `HeightAboveGround`.
 
     Returns:
-        `points`, `left_out` (NaN rows), `field`, and what else was worked out or assumed.
+        `points`, `left_out` (NaN rows), `field`, `classes` (the points that have each code),
+        `doubtful` (those with a confidence under 0.7), and what else was worked out or assumed.
     """
-    path, target, threads = Path(source), Path(target), ranks.threads(threads)
-    check_output(target, overwrite)
-    for name in options:
-        if _ONLY_FOR.get(name, model.task) != model.task:
-            raise ValueError(f"{name} is for models of {_ONLY_FOR[name]}")
-    old = _OldClasses(model)
-    with closing(labelled.open_source(path, target, model.task == "scans", threads)) as file:
-        labelled.label_field(file, field, model.labels.codes, True)  # refuse before any work
-        with naming_file(path):
-            found = _label(model, file, old, target.parent, threads, on_progress, options)
-        if isinstance(file, labelled.WholeFile) and target.suffix.lower() == ".png":
-            from gridproj import plot
-
-            upright = with_z_up(file.cloud.points, found.facts.get("up", options.get("up") or "z"))
-            figure = plot.cloud(upright, found.codes[found.places], names=model.labels.names)
-            save_figure(figure, target, overwrite)
-        else:
-            field = _write(file, found, old, field, confidence, overwrite)
-        return {"points": file.size, "left_out": 0, "field": field} | found.facts
+    request = Request(model, field, confidence, ranks.threads(threads), options)
+    check_output(Path(target), overwrite)
+    with closing(OpenFile(Path(source), Path(target), request)) as file:
+        with naming_file(file.path):
+            [found] = label_together([file], [], on_progress)
+        return file.write(found, overwrite)
 
 
-def _label(
-    model: Model,
-    file: labelled.Source,
-    old: _OldClasses,
-    folder: Path,
-    threads: int,
-    on_progress: Callable[[float], None] | None,
-    options: dict[str, Any],
-) -> _Found:
-    if not file.size:
+def label_together(
+    files: Sequence[OpenFile], around: Iterable[PointCloud], on_progress: Progress
+) -> list[Packed]:
+    """Each file's labels, for one object or for adjoining scans and some points around them."""
+    request, model = files[0].request, files[0].request.model
+    for file in files:  # refuse before any work
+        labelled.label_field(file.source, request.field, model.labels.codes, True)
+    if not isinstance(model, ScanModel):
+        return [_label_object(file) for file in files]
+    found = model.label_chunks(
+        (cloud for file in files for cloud in file.chunks()),
+        sum(file.source.size for file in files),
+        ScanOptions(**request.options),
+        around=around,
+        folder=files[0].target.parent,
+        threads=request.threads,
+        on_progress=on_progress,
+    )
+    ends = np.cumsum([file.size for file in files]).tolist()
+    return [found[end - file.size : end] for file, end in zip(files, ends, strict=True)]
+
+
+def _label_object(file: OpenFile) -> Packed:
+    request, clouds = file.request, list(file.chunks())
+    if not clouds:
         raise ValueError("it has no points")
-    facts: dict[str, Any] = {}
-    if isinstance(model, ScanModel):
-        options = options | {"on_progress": on_progress}
-
-    def chunks() -> Iterator[PointCloud]:
-        for cloud in file.chunks():
-            old.note(cloud)
-            yield cloud
-            if model.task == "scans" and not facts:
-                facts["took_metres"] = not options.get("units") and not has_unit(cloud)
-
-    if isinstance(model, ScanModel) and not isinstance(file, labelled.WholeFile):
-        found = model.label_chunks(chunks(), file.size, folder=folder, threads=threads, **options)
-        return _Found(model.labels.codes, *found, facts)
-    for cloud in chunks():
-        result = model.segment(cloud, threads=threads, **options)
-    facts["left_out"] = int((~cloud.valid).sum())
-    if result.category:
-        facts |= {"category": result.category, "up": result.up}
-    codes = np.unique([*model.labels.codes, -1] if facts["left_out"] else model.labels.codes)
-    return _Found(codes, codes.searchsorted(result.codes), result.confidence, facts)
-
-
-def _write(
-    file: labelled.Source,
-    found: _Found,
-    old: _OldClasses,
-    field: str | None,
-    confidence: bool,
-    overwrite: bool,
-) -> str:
-    """Returns the labels' field. In `classification`, the points left out keep their old codes."""
-    chosen = labelled.label_field(file, field, found.codes, old.is_taken)
-    kept_rows, kept_codes = old.kept() if chosen == "classification" else (np.zeros(0, int),) * 2
-    every = np.union1d(found.codes, kept_codes)
-    narrow = exactly(every, [np.uint8, np.int16, np.int32, np.int64])
-    types = {chosen: every.dtype if narrow is None else narrow.dtype}
-    sureness = labelled.free_name("confidence", [*file.names, chosen])
-    if confidence:
-        types[sureness] = np.dtype(np.float32)
-
-    def values(rows: slice) -> dict[str, NDArray[Any]]:
-        codes = found.codes.astype(types[chosen]).take(found.places[rows])
-        kept = slice(*kept_rows.searchsorted([rows.start, rows.stop]))
-        codes[kept_rows[kept] - rows.start] = kept_codes[kept]
-        return {chosen: codes} | ({sureness: found.confidence[rows]} if confidence else {})
-
-    file.copy_with(types, values, overwrite)
-    return chosen
+    [cloud] = clouds  # an object is read whole
+    result = request.model.segment(cloud, threads=request.threads, **request.options)
+    file.facts |= {"category": result.category, "up": result.up}
+    valid, codes = cloud.valid, np.unique(request.model.labels.codes)
+    file.valid = None if valid.all() else valid
+    return Packed(codes, codes.searchsorted(result.codes[valid]), result.confidence[valid], None)

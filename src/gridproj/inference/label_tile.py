@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gridproj._core import core
 from gridproj.features.pyramid import point_pyramid
-from gridproj.features.scan_settings import Rules, ScanSettings
+from gridproj.features.scan_settings import ScanSettings
 from gridproj.features.superpoints import graph_arrays
 from gridproj.inference.model import Runtime, softmax
+from gridproj.inference.scan_options import ScanOptions
 from gridproj.inference.staged import WITHHELD
 from gridproj.inference.tiles import Tile
-from gridproj.labels import IGNORED, Labels
-from gridproj.las_codes import GROUND
+from gridproj.labels import Labels
+from gridproj.las_codes import GROUND, OTHER
 from gridproj.terrain import heights_above
 from gridproj.voxels import Voxels
 
@@ -22,34 +25,56 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
+@dataclass(frozen=True)
+class Labeller:
+    """A model, and what is asked of it."""
+
+    labels: Labels
+    settings: ScanSettings
+    runtime: Runtime
+    options: ScanOptions
+    closed: frozenset[int]
+    """The kept classes that the scan has. No other point joins them."""
+
+
 class TileLabels(NamedTuple):
     rows: NDArray[np.int64]
-    classes: NDArray[np.int64]
-    """Places among the model's `labels.codes`."""
+    codes: NDArray[np.int64]
     probabilities: NDArray[np.float32]
+    heights: NDArray[np.float64]
+    """In metres, or NaN where they were not needed or no ground is in sight."""
 
 
-def label_tile(
-    tile: Tile, labels: Labels, settings: ScanSettings, runtime: Runtime, seed: int
-) -> TileLabels:
+def label_tile(tile: Tile, how: Labeller) -> TileLabels:
     """Labels for a tile's own points. They depend on nothing but the arguments."""
-    classes, probabilities = np.zeros(0, np.int64), np.zeros(0, np.float32)
+    voxels = None
+    codes, probabilities = np.zeros(0, np.int64), np.zeros(0, np.float32)
     if len(tile.points):
-        voxels, logits = voxel_logits(tile, settings, runtime, seed)
-        learned = settings.rules.learned(labels)
-        best, probabilities = decide(logits, learned, settings.rules)
-        classes = labels.classes_of(learned.codes)[best].take(voxels.of_point)
-        probabilities = probabilities.take(voxels.of_point)
-        split_into_bands(classes, tile, voxels, labels, settings.rules)
-    own = TileLabels(tile.rows[tile.is_own], classes[tile.is_own], probabilities[tile.is_own])
-    if not len(tile.left_out):
-        return own
-    left_out = _label_left_out(tile, classes, labels)
-    return TileLabels(
-        np.append(own.rows, left_out.rows),
-        np.append(own.classes, left_out.classes),
-        np.append(own.probabilities, left_out.probabilities),
+        voxels, logits = voxel_logits(tile, how.settings, how.runtime, how.options.seed)
+        best, sureness = decide(logits, how)
+        codes, probabilities = best.take(voxels.of_point), sureness.take(voxels.of_point)
+    kept = np.array([0, *how.options.keep])[tile.kept]
+    codes = np.where(tile.kept, kept, codes)
+    probabilities[tile.kept > 0] = 1
+    ground = _ground(tile, voxels, codes, how)
+
+    own = tile.is_own
+    found = _with_heights(
+        TileLabels(tile.rows[own], codes[own], probabilities[own], np.full(own.sum(), np.nan)),
+        tile.points.compress(own, 0),
+        tile.kept[own] == 0,
+        ground,
+        how,
+        tile.threads,
     )
+    if not len(tile.left_out):
+        return found
+    codes[own] = found.codes
+    left_out = _label_left_out(tile, codes, how)
+    is_free = np.zeros(len(left_out.rows), bool)
+    left_out = _with_heights(left_out, tile.left_out["xyz"], is_free, ground, how, tile.threads)
+    pairs: Iterable[Any] = zip(found, left_out, strict=True)
+    return TileLabels._make(map(np.concatenate, pairs))
 
 
 def embed(
@@ -76,45 +101,71 @@ def voxel_logits(
     return voxels, logits
 
 
-def decide(
-    logits: NDArray[np.float32], learned: Labels, rules: Rules
-) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """The likeliest class that is as sure as the rules ask, and its probability."""
-    probabilities = softmax(logits)
-    for code, least in rules.sure.items():
-        own = probabilities[list(learned.names).index(code)]
-        own[own < least] = 0
-    return probabilities.argmax(axis=0), probabilities.max(axis=0)
+def decide(logits: NDArray[np.float32], how: Labeller) -> tuple[NDArray[Any], NDArray[np.float32]]:
+    """The code of the likeliest class that may be given, and its probability."""
+    rules, probabilities = how.settings.rules, softmax(logits)
+    codes = rules.learned(how.labels).codes
+    for code, own in zip(codes.tolist(), probabilities, strict=True):
+        if code in rules.sure:
+            own[own < rules.sure[code]] = 0
+    is_closed = np.array(
+        [code in how.closed and code not in rules.bands for code in codes.tolist()]
+    )
+    if how.settings.las_codes and OTHER in codes:
+        codes = np.where(is_closed, OTHER, codes)
+    elif not is_closed.all():
+        probabilities[is_closed] = 0
+    return codes[probabilities.argmax(axis=0)], probabilities.max(axis=0)
 
 
-def split_into_bands(
-    classes: NDArray[np.int64], tile: Tile, voxels: Voxels, labels: Labels, rules: Rules
-) -> None:
-    """Changes classes by their height over the ground that was found. With none, they stay."""
-    number = {code: i for i, code in enumerate(labels.names)}
-    is_banded = np.isin(np.arange(len(number)), [number[code] for code in rules.bands])
-    rows = np.flatnonzero(is_banded[classes] & tile.is_own)
-    if not len(rows):
-        return
-    is_ground = np.zeros(len(voxels), bool)
-    is_ground[voxels.of_point] = classes == number[GROUND]
-    if not is_ground.any():
-        return
-    ground, points = voxels.centres.compress(is_ground, 0), tile.points.take(rows, 0)
-    heights, whole = heights_above(ground, points, 3 * voxels.side, voxels.threads), classes[rows]
-    for code, bands in rules.bands.items():
-        for band, top in sorted(bands.items(), key=lambda item: -item[1]):
-            classes[rows[(whole == number[code]) & (heights < top)]] = number[band]
+def _ground(tile: Tile, voxels: Voxels | None, codes: NDArray[Any], how: Labeller) -> NDArray[Any]:
+    """(m, 3): the tile's, and around it the context's, for where the tile is all one roof."""
+    parts = [tile.context.ground if tile.context else np.zeros((0, 3))]
+    if GROUND in how.closed:  # exactly the kept points, which may share a voxel with others
+        parts.append(tile.points.compress(codes == GROUND, 0))
+    elif voxels is not None:
+        is_ground = np.zeros(len(voxels), bool)
+        is_ground[voxels.of_point] = codes == GROUND
+        parts.append(voxels.centres.compress(is_ground, 0))
+    return np.concatenate(parts)
 
 
-def _label_left_out(tile: Tile, classes: NDArray[Any], labels: Labels) -> TileLabels:
+def _with_heights(
+    found: TileLabels,
+    points: NDArray[Any],
+    is_free: NDArray[np.bool_],
+    ground: NDArray[Any],
+    how: Labeller,
+    threads: int,
+) -> TileLabels:
+    """With the heights that are asked for or that bands need, and free points in their bands."""
+    bands, (_, codes, _, heights) = how.options.rules(how.settings).bands, found
+    is_banded = np.isin(codes, list(bands)) & is_free
+    if how.options.height:
+        heights[codes == GROUND] = 0
+    rows = np.flatnonzero(codes != GROUND if how.options.height else is_banded)
+    if len(rows) and len(ground):
+        cell = how.settings.inputs.metres(3)
+        heights[rows] = heights_above(ground, points.take(rows, 0), cell, threads)
+    for code, tops in bands.items():
+        rows = np.flatnonzero(is_banded & (codes == code))
+        for band, top in sorted(tops.items(), key=lambda item: -item[1]):
+            codes[rows[heights[rows] < top]] = band
+    if how.closed and OTHER in how.labels.names:
+        codes[is_banded & np.isin(codes, list(how.closed))] = OTHER
+    return found
+
+
+def _label_left_out(tile: Tile, codes: NDArray[Any], how: Labeller) -> TileLabels:
     """Noise keeps its code, if the model has it. The rest take the nearest point's, as a guess."""
-    flags = tile.left_out["flag"]
-    own = np.where(flags == WITHHELD, IGNORED, labels.classes_of(flags))
-    guesses = np.zeros(len(flags), np.int64)
-    if len(classes):
-        guesses = classes[
-            core.k_nearest(tile.points, tile.left_out["xyz"].copy(), 1, tile.threads)[:, 0]
-        ]
-    is_known = own != IGNORED
-    return TileLabels(tile.left_out["row"], np.where(is_known, own, guesses), is_known.astype("f4"))
+    records, count = tile.left_out, len(tile.left_out)
+    guesses = np.full(count, how.labels.codes[0])
+    if len(codes):
+        guesses = codes[core.k_nearest(tile.points, records["xyz"].copy(), 1, tile.threads)[:, 0]]
+    is_known = (records["flag"] != WITHHELD) & np.isin(records["flag"], how.labels.codes)
+    own = np.where(
+        records["kept"], np.array([0, *how.options.keep])[records["kept"]], records["flag"]
+    )
+    is_known |= records["kept"] > 0
+    found = np.where(is_known, own, guesses)
+    return TileLabels(records["row"], found, is_known.astype(np.float32), np.full(count, np.nan))

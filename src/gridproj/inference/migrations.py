@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from gridproj.las_codes import GROUND, NOISE
+from gridproj._settings import by_code
+from gridproj.las_codes import GROUND, NOISE, names_ground
 
 _V1_LEVEL = {"height": 1.0, "columns": [], "width": None}
 _V1_INPUTS = {
@@ -45,7 +46,7 @@ def description_from_v1(saved: dict[str, Any]) -> dict[str, Any]:
     names = dict(saved["labels"]["names"])
     label_field = facts.get("recipe", {}).get("data", {}).get("label_field")
     is_unnamed = names.get(GROUND) == str(GROUND) and label_field == "classification"
-    las_codes = names.get(GROUND, "").lower() == "ground" or is_unnamed
+    las_codes = names_ground(names) or is_unnamed
     las_codes &= not any(code in names for code in NOISE)  # it learned those as classes
     return saved | {
         "inputs": saved["inputs"] | _V1_INPUTS | {"spacing": saved["spacing"], "reach": 600.0},
@@ -63,10 +64,12 @@ def checkpoint_from_v1(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def recipe_from_v1(recipe: dict[str, Any]) -> dict[str, Any]:
-    """With the settings that make today's training do what version 1's did."""
+    """With version 1's pyramid, and none of the later augmentations."""
     if recipe["network"]["kind"] != "mugnet":
         return recipe
+    names = by_code(recipe["data"].get("classes", {}))
     return recipe | {
+        "data": recipe["data"] | {"las_codes": names_ground(names) and not names.keys() & NOISE},
         "inputs": recipe["inputs"] | _V1_INPUTS,
         "crops": recipe["crops"] | dict.fromkeys(_V1_CHANCES, 0.0) | {"sparsest": 0.0},
     }

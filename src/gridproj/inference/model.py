@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
+import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -25,6 +27,8 @@ class Runtime(Protocol):
 
     @property
     def device(self) -> str: ...
+
+    def move_to(self, device: str) -> None: ...
 
     def run(
         self, name: str, arrays: Mapping[str, NDArray[Any]], outputs: Sequence[str], threads: int
@@ -63,6 +67,13 @@ class Model:
         """The codes that its network tells apart, in the order of its logits."""
         return list(self.labels.names)
 
+    def fingerprint(self) -> str:
+        """Tells it from any model that would give other labels."""
+        total = hashlib.sha256(json.dumps([self.describe(), self.labels.to_json()]).encode())
+        for _, weight in sorted(self.runtime.weights().items()):
+            total.update(weight.tobytes())
+        return total.hexdigest()
+
     def describe(self) -> dict[str, Any]:
         """Its task and its settings, as JSON."""
         return {"task": self.task} | dataclasses.asdict(self.settings)
@@ -86,19 +97,15 @@ def is_many(points: Any) -> bool:
 
 def without_nan_rows(points: Any) -> tuple[PointCloud, NDArray[np.bool_] | None]:
     """A cloud's NaN rows are normal and are left out; those of a plain array are an error."""
+    if is_many(points):
+        raise ValueError("this takes one cloud; predict takes a list of them")
     if not isinstance(points, PointCloud):
         return PointCloud(_checks.coordinates(points)), None
     cloud, valid = points.without_nan_rows()
+    if len(points) and not len(cloud):
+        raise ValueError("every row of the cloud is NaN")
     _checks.coordinates(cloud.points)
     return cloud, valid
-
-
-def with_nan_rows(values: NDArray[Any], valid: NDArray[np.bool_] | None, fill: float) -> Any:
-    if valid is None:
-        return values
-    every_row = np.full(len(valid), fill, values.dtype)
-    every_row[valid] = values
-    return every_row
 
 
 def softmax(logits: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import onnxruntime
 
 from gridproj._core import core
 from gridproj.inference.onnx_bytes import Graph, onnx_bytes
-from gridproj.inference.stages import Stage, stages_of
+from gridproj.inference.onnx_stages import Stage, stages_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -29,7 +30,8 @@ class OnnxRuntime:
 
     def __init__(self, graphs: Mapping[str, Any], weights: Arrays) -> None:
         self._graphs, self._weights = graphs, weights
-        self._ready: dict[Any, Any] = {}
+        self._whole: dict[str, tuple[Graph, Any]] = {}
+        self._staged: dict[tuple[str, ...], list[tuple[Stage, Any]]] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -41,40 +43,26 @@ class OnnxRuntime:
     def graphs(self) -> Mapping[str, Any]:
         return self._graphs
 
+    def move_to(self, device: str) -> None:
+        """It has only the CPU."""
+
     def run(
         self, name: str, arrays: Mapping[str, NDArray[Any]], outputs: Sequence[str], threads: int
     ) -> list[NDArray[Any]]:
         key = name, *outputs
-        with self._lock:
-            if key not in self._ready:
-                self._ready[key] = self._prepared(name, outputs)
-        if name not in _BY_ROWS:
-            graph, session = self._ready[key]
-            feed = {n: np.asarray(arrays[n], port.dtype) for n, port in graph.inputs.items()}
-            return _run(session, outputs, feed)
-        tables, spare = dict(arrays), list["NDArray[Any]"]()
-        for stage, session in self._ready[key]:
-            # A stage's outputs may replace the inputs that it reads row by row, and only there.
-            is_looked_up = {stage.lookup.table} if stage.lookup else set()
-            done_with = stage.last_uses - {*arrays}
-            spare += [tables[n] for n in done_with - is_looked_up if n in tables]
-            tables |= _run_stage(stage, session, tables, spare, threads)
-            spare[:] = [tables[n] for n in done_with & is_looked_up]
-            for used_up in done_with:
-                tables.pop(used_up, None)
-        return [tables[output] for output in outputs]
-
-    def _prepared(self, name: str, outputs: Sequence[str]) -> Any:
-        try:
-            graph = Graph.from_json(self._graphs[name])
-            if name not in _BY_ROWS:
-                return graph, self._session(name, graph)
-            return [(each, self._session(name, each.graph)) for each in stages_of(graph, outputs)]
-        except MemoryError:
-            raise
-        except Exception as error:  # ONNX Runtime's errors have no base class of their own
-            cause = str(error).splitlines()[0]
-            raise ValueError(f"the model's graph {name!r} is damaged ({cause})") from error
+        with self._lock, _naming_damage(name):
+            if name in _BY_ROWS and key not in self._staged:
+                stages = stages_of(Graph.from_json(self._graphs[name]), outputs)
+                self._staged[key] = [(each, self._session(name, each.graph)) for each in stages]
+            elif name not in _BY_ROWS and name not in self._whole:
+                graph = Graph.from_json(self._graphs[name])
+                self._whole[name] = graph, self._session(name, graph)
+        if name in _BY_ROWS:
+            tables = _run_stages(self._staged[key], arrays, threads)
+            return [tables[output] for output in outputs]
+        graph, session = self._whole[name]
+        feed = {each: np.asarray(arrays[each], port.dtype) for each, port in graph.inputs.items()}
+        return _run(session, outputs, feed)
 
     def _session(self, name: str, graph: Graph) -> Any:
         options = onnxruntime.SessionOptions()
@@ -84,6 +72,35 @@ class OnnxRuntime:
         options.enable_cpu_mem_arena = name not in _BY_ROWS
         data = onnx_bytes(name, graph, self._weights)
         return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+
+
+@contextmanager
+def _naming_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors have no base class of their own
+        cause = str(error).splitlines()[0]
+        raise ValueError(f"the model's graph {name!r} is damaged ({cause})") from error
+
+
+def _run_stages(stages: list[tuple[Stage, Any]], given: Mapping[str, Any], threads: int) -> Arrays:
+    """New memory is slow, so outputs overwrite the tables that are used up.
+
+    A table that a stage reads row by row can be overwritten by that stage, as each stretch is read
+    before it is written. One that it looks rows up in can only be overwritten by the next.
+    """
+    tables, free = dict(given), list["NDArray[Any]"]()
+    for stage, session in stages:
+        used_up = (stage.last_uses & tables.keys()) - given.keys()
+        looked_up = used_up & {stage.lookup.table} if stage.lookup else set()
+        free += [tables[name] for name in used_up - looked_up]
+        tables |= _run_stage(stage, session, tables, free, threads)
+        free = [tables[name] for name in looked_up]
+        for name in used_up:
+            del tables[name]
+    return tables
 
 
 def _run(session: Any, outputs: Sequence[str], feed: Arrays) -> list[NDArray[Any]]:
@@ -98,7 +115,7 @@ def _run(session: Any, outputs: Sequence[str], feed: Arrays) -> list[NDArray[Any
 def _run_stage(
     stage: Stage, session: Any, tables: Arrays, spare: list[NDArray[Any]], threads: int
 ) -> Arrays:
-    """A stretch at a time. Outputs go into `spare` tables where they fit: new memory is slow."""
+    """A stretch at a time. Outputs go into `spare` tables where they fit."""
     lookup, names = stage.lookup, list(stage.graph.outputs)
     plain = [name for name in stage.graph.inputs if not lookup or name != lookup.result]
     count = len(tables[lookup.rows if lookup else plain[0]])

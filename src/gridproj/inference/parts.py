@@ -23,10 +23,9 @@ from gridproj.inference.model import (
     Runtime,
     is_many,
     softmax,
-    with_nan_rows,
     without_nan_rows,
 )
-from gridproj.inference.segmentation import Segmentation
+from gridproj.inference.segmentation import Segmentation, with_nan_rows
 from gridproj.io import PointCloud
 from gridproj.labels import Labels
 

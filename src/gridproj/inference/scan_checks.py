@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gridproj._core import core
 from gridproj.inference.spill import Box, SpillFile
-from gridproj.inference.staged import StagedScan
+from gridproj.inference.staged import IS_INPUT, StagedScan
 from gridproj.terrain import evident_up
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _PROBES, _RANK = 16, 8
 
 
 def check_scan(scan: StagedScan, up: str | None) -> None:
-    if scan.inputs < _FEWEST:
+    if scan.inputs < _FEWEST or not len(_seen(scan.points.sampled)):
         return
     if blank := scan.scales.blank():
         raise ValueError(f"the model needs the field {blank[0]!r}, which is all zero here")
@@ -39,21 +39,25 @@ def check_scan(scan: StagedScan, up: str | None) -> None:
         )
 
 
+def _seen(records: NDArray[Any]) -> NDArray[np.float64]:
+    return np.ascontiguousarray(records["xyz"][records["flag"] == IS_INPUT])
+
+
 def _up_of(points: SpillFile) -> str | None:
     is_small = points.size < 100_000
-    return evident_up(points.within(Box())["xyz"] if is_small else points.sample)
+    return evident_up(_seen(points.within(Box()) if is_small else points.sampled))
 
 
 def _spacings(points: SpillFile) -> NDArray[np.float64]:
     """As `point_spacing` measures it, at places spread evenly among the points."""
-    sample = points.sample
+    sample = _seen(points.sampled)
     probes = sample[(2 * np.arange(_PROBES) + 1) * len(sample) // (2 * _PROBES)]
     distinct = core.voxelize(sample, [1e-9] * 3, 1)[1]
     farthest = distinct[core.k_nearest(distinct, probes, min(12, len(distinct)), 1)[:, -1]]
     spacings = []
     for probe, radius in zip(probes, np.linalg.norm(farthest - probes, axis=1), strict=True):
         x, y, _ = probe.tolist()
-        offsets = points.within(Box(x, y, x, y).grown(1.001 * radius + 1e-9))["xyz"] - probe
+        offsets = _seen(points.within(Box(x, y, x, y).grown(1.001 * radius + 1e-9))) - probe
         squares = np.unique(np.einsum("ij,ij->i", offsets, offsets))
         spacings.append(np.sqrt(squares[: _RANK + 1].max(initial=0)))
     return np.array(spacings)

@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridproj import _checks, ranks
+from gridproj import ranks
 from gridproj.features.scan_settings import ScanSettings
-from gridproj.inference.label_tile import embed, label_tile
+from gridproj.inference.context import context_of
+from gridproj.inference.label_tile import Labeller, embed, label_tile
 from gridproj.inference.model import (
     Model,
     Runtime,
     is_many,
     softmax,
-    with_nan_rows,
     without_nan_rows,
 )
 from gridproj.inference.scan_checks import check_scan
-from gridproj.inference.segmentation import Segmentation
+from gridproj.inference.scan_options import ScanOptions
+from gridproj.inference.segmentation import Packed, Segmentation, with_nan_rows
 from gridproj.inference.spill import Box
 from gridproj.inference.staged import StagedScan
-from gridproj.inference.tiles import Tile, context_of, cut_tile, map_tiles
+from gridproj.inference.tiles import Tile, cut_tile, map_tiles
 from gridproj.io import PointCloud
 from gridproj.labels import Labels
 from gridproj.partition import wanted_count
@@ -32,8 +33,6 @@ from gridproj.partition import wanted_count
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-_TILE, _TILE_WITH_SUPERPOINTS = 300_000, 1_000_000  # superpoints change with where a tile ends
-_CHUNK = 400_000
 _FEATURE_WEIGHT = 0.3  # they keep rare classes apart, where no per-point head will follow
 
 
@@ -49,6 +48,7 @@ class ScanModel(Model):
 
     def __init__(self, labels: Labels, settings: ScanSettings, runtime: Runtime) -> None:
         super().__init__(labels, runtime)
+        settings.check(labels)
         self.settings = settings
 
     @property
@@ -64,12 +64,15 @@ class ScanModel(Model):
         up: str | None = None,
         seed: int = 0,
         tile: int | None = None,
+        keep: Sequence[int] = (),
+        bands: Sequence[float] | None = None,
         threads: int | None = None,
     ) -> Any:
         """Label each point, the same way every time.
 
         The networks see neither withheld points nor, if the model's codes are LAS's, noise. Noise
-        keeps its code if the model has it, and the others get the nearest point's label.
+        keeps its code if the model has it. The others get a confidence of 0, and the label of the
+        nearest point in their tile, or with none there the model's first.
 
         Args:
             points: a cloud, or (n, 3) points if the model needs no field; or a list of either.
@@ -80,6 +83,10 @@ class ScanModel(Model):
                 that plainly has another is refused.
             seed: for the points that MuGNet samples from each superpoint.
             tile: about the most points in one pass, besides a margin around them.
+            keep: codes of the cloud's `classification` to leave as they are. No point leaves such
+                a class, and none joins one that the cloud has: it gets 1, or the next likeliest.
+                Kept ground is the ground that heights are measured from.
+            bands: the tops of low and medium vegetation, in metres over the ground.
             threads: the default is every core. It does not change the result.
 
         Returns:
@@ -88,10 +95,9 @@ class ScanModel(Model):
         if category is not None:
             raise ValueError("category is for models of parts, and this one labels scans")
         many = is_many(points)
-        found = [
-            self.segment(cloud, units=units, up=up, seed=seed, tile=tile, threads=threads).codes
-            for cloud in (points if many else [points])
-        ]
+        options: dict[str, Any] = {"units": units, "up": up, "seed": seed, "tile": tile}
+        options |= {"keep": keep, "bands": bands, "threads": threads}
+        found = [self.segment(cloud, **options).codes for cloud in (points if many else [points])]
         return found if many else found[0]
 
     def segment(
@@ -102,54 +108,69 @@ class ScanModel(Model):
         up: str | None = None,
         seed: int = 0,
         tile: int | None = None,
+        keep: Sequence[int] = (),
+        bands: Sequence[float] | None = None,
+        height: bool = False,
         threads: int | None = None,
         on_progress: Callable[[float], None] | None = None,
     ) -> Segmentation:
-        """What `predict` gives for one cloud, with the model's probability for each label."""
+        """What `predict` gives for one cloud, with its confidence and, if asked, its heights."""
         cloud, valid = without_nan_rows(points)
-        classes, probabilities = self.label_chunks(
-            _chunks(cloud), len(cloud), units, up, seed, tile, threads, None, on_progress
+        options = ScanOptions(units, up, seed, tile, keep, bands, height)
+        found = self.label_chunks(
+            [cloud], len(cloud), options, threads=threads, on_progress=on_progress
+        ).with_nan_rows(valid)
+        names = self.labels.names
+        return Segmentation(
+            found.unpacked(), found.confidence, names, up or "z", None, found.heights
         )
-        codes = with_nan_rows(self.labels.codes[classes], valid, -1)
-        confidence = with_nan_rows(probabilities, valid, 0)
-        return Segmentation(codes, confidence, self.labels.names, up or "z")
 
     def label_chunks(
         self,
         chunks: Iterable[PointCloud],
         size: int,
-        units: str | None = None,
-        up: str | None = None,
-        seed: int = 0,
-        tile: int | None = None,
-        threads: int | None = None,
+        options: ScanOptions,
+        *,
+        around: Iterable[PointCloud] = (),
         folder: Path | None = None,
+        threads: int | None = None,
         on_progress: Callable[[float], None] | None = None,
-    ) -> tuple[NDArray[Any], NDArray[np.float16]]:
-        """Places among `labels.codes` and their probabilities, for a scan that comes in chunks.
+    ) -> Packed:
+        """Labels for a scan that comes in chunks.
 
         Args:
-            size: the points in all the chunks.
+            size: about how many points the chunks have.
+            around: more of the same survey, which is seen but not labelled.
             folder: for temporary files. Without it, all stays in memory.
         """
         if self.settings.only_partitions:
             raise ValueError("this model only partitions; use it with gridproj superpoints")
-        if tile is None:
-            tile = _TILE_WITH_SUPERPOINTS if self.settings.has_superpoints else _TILE
-        tile, seed = _checks.integer(tile, "tile", 10_000), _checks.seed(seed)
-        classes = np.zeros(size, np.min_scalar_type(len(self.labels.names)))
-        probabilities, counts = np.zeros(size, np.float16), list[int]()
+        options = options.checked(self.settings, self.classes)
+        codes = np.unique([*self.labels.codes, *options.keep])
+        with self._staged(chunks, size, options, folder, threads) as scan:
+            size, counts = scan.points.size, list[int]()
+            scan.read_around(around)
+            how = Labeller(self.labels, self.settings, self.runtime, options, scan.kept_codes)
+            whole = Packed(
+                codes,
+                np.zeros(size, np.min_scalar_type(len(codes))),
+                np.zeros(size, np.float16),
+                np.zeros(size, np.float32) if options.height else None,
+            )
 
-        def label(each: Tile) -> None:
-            found = label_tile(each, self.labels, self.settings, self.runtime, seed)
-            classes[found.rows], probabilities[found.rows] = found.classes, found.probabilities
-            counts.append(len(found.rows))
-            if on_progress:
-                on_progress(sum(counts) / size)
+            def label(tile: Tile) -> None:
+                found = label_tile(tile, how)
+                whole.places[found.rows] = codes.searchsorted(found.codes)
+                whole.confidence[found.rows] = found.probabilities
+                if whole.heights is not None:
+                    whole.heights[found.rows] = found.heights / scan.vertical_unit
+                counts.append(len(found.rows))
+                if on_progress:
+                    on_progress(sum(counts) / size)
 
-        with self._staged(chunks, size, units, up, folder, threads) as scan:
-            map_tiles(scan, tile, self.runtime, label)
-        return classes, probabilities
+            if size:
+                map_tiles(scan, options.tile or size, self.runtime, self.classes, label)
+        return whole
 
     def superpoints(
         self,
@@ -164,9 +185,9 @@ class ScanModel(Model):
         """As `gridproj.superpoints`, but learned. Points that `predict` leaves out get -1."""
         cloud, valid = without_nan_rows(points)
         ids = np.full(len(cloud), -1, np.int32)
-        with self._staged(_chunks(cloud), len(cloud), units, up, None, threads) as scan:
+        with self._staged([cloud], len(cloud), ScanOptions(units, up), None, threads) as scan:
             count = wanted_count(max(scan.inputs, 1), count, size)
-            whole = cut_tile(scan, Box(), 0, context_of(scan, Box(), self.runtime))
+            whole = cut_tile(scan, Box(), 0, context_of(scan, Box(), self.runtime, self.classes))
         if len(whole.points):
             has_own = self.settings.has_superpoints
             outputs = "features", "embedding" if has_own else "logits"
@@ -181,18 +202,13 @@ class ScanModel(Model):
         self,
         chunks: Iterable[PointCloud],
         size: int,
-        units: str | None,
-        up: str | None,
+        options: ScanOptions,
         folder: Path | None,
         threads: int | None,
     ) -> Iterator[StagedScan]:
-        with closing(StagedScan(self.settings, size, folder, ranks.threads(threads))) as scan:
-            scan.read(chunks, units, up)
-            check_scan(scan, up)
+        with closing(
+            StagedScan(self.settings, options, size, folder, ranks.threads(threads))
+        ) as scan:
+            scan.read(chunks)
+            check_scan(scan, options.up)
             yield scan
-
-
-def _chunks(cloud: PointCloud) -> Iterable[PointCloud]:
-    if len(cloud) <= _CHUNK:
-        return [cloud]
-    return (cloud[first : first + _CHUNK] for first in range(0, len(cloud), _CHUNK))

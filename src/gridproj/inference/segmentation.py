@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+_STRETCH = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,3 +27,53 @@ class Segmentation:
     """The axis that was taken to point up."""
     category: str | None = None
     """What an object was taken to be. A scan has None."""
+    heights: NDArray[np.float32] | None = None
+    """(n,) over the ground, in the cloud's unit, if they were asked for. NaN where none is near."""
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a Segmentation is not a tuple; take its codes, confidence, category or up")
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """Labels as places in a table of codes, since for a large scan each byte of a point counts."""
+
+    codes: NDArray[np.int64]
+    places: NDArray[Any]
+    confidence: NDArray[np.float16]
+    heights: NDArray[np.float32] | None
+
+    def __getitem__(self, rows: slice) -> Packed:
+        heights = None if self.heights is None else self.heights[rows]
+        return Packed(self.codes, self.places[rows], self.confidence[rows], heights)
+
+    def unpacked(self) -> NDArray[np.int64]:
+        return self.codes.take(self.places)
+
+    def counts(self, doubtful: float) -> tuple[NDArray[np.int64], int]:
+        """The points that have each code, and those with less confidence than `doubtful`."""
+        counts, low = np.zeros(len(self.codes), np.int64), 0
+        for first in range(0, len(self.places), _STRETCH):
+            part = self[first : first + _STRETCH]
+            counts += np.bincount(part.places, minlength=len(counts))
+            low += int((part.confidence < doubtful).sum())
+        return counts, low
+
+    def with_nan_rows(self, valid: NDArray[np.bool_] | None) -> Packed:
+        """With the code -1 for the rows of a cloud that hold no point."""
+        if valid is None:
+            return self
+        return Packed(
+            np.append(self.codes, -1),
+            with_nan_rows(self.places, valid, len(self.codes)),
+            with_nan_rows(self.confidence, valid, 0),
+            None if self.heights is None else with_nan_rows(self.heights, valid, np.nan),
+        )
+
+
+def with_nan_rows(values: NDArray[Any], valid: NDArray[np.bool_] | None, fill: float) -> Any:
+    if valid is None:
+        return values
+    every_row = np.full(len(valid), fill, values.dtype)
+    every_row[valid] = values
+    return every_row

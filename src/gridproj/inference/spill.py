@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     Records = NDArray[Any]  # a structured array with "xyz"
 
 _BLOCK = 2048  # points that are read together
-_LEAST_STEP, _MOST_SAMPLED = 16, 400_000
+_LEAST_STEP, _MOST_SAMPLED = 16, 250_000
 _IN_MEMORY = 50_000_000  # bytes, where there is a folder for more
 
 
@@ -51,7 +51,7 @@ class SpillFile:
         limit = _IN_MEMORY if folder else 0  # which is no limit
         self._file = tempfile.SpooledTemporaryFile(limit, dir=str(folder or ""))  # noqa: SIM115
         self._lock = threading.Lock()
-        self._samples = [np.empty((0, 3))]
+        self._samples = [np.empty(0, dtype)]
         self._ends, self._bounds = [np.zeros(1, np.int64)], [np.empty((0, 4))]
 
     def close(self) -> None:
@@ -63,17 +63,27 @@ class SpillFile:
         order, ends, bounds = core.plan_blocks(records["xyz"].copy(), _BLOCK, threads)
         records = records.take(order)
         self._file.write(records.view(np.uint8).data)
-        self._samples.append(records["xyz"][-self.size % self.step :: self.step].copy())
+        self._samples.append(records[-self.size % self.step :: self.step].copy())
         self._ends.append(ends.astype(np.int64) + self.size)
         self._bounds.append(bounds.reshape(-1, 4))
         self.size += len(records)
         if self.size > _MOST_SAMPLED * self.step:
-            self._samples, self.step = [self.sample[::2].copy()], 2 * self.step
+            self._samples, self.step = [self.sampled[::2].copy()], 2 * self.step
+
+    @property
+    def sampled(self) -> Records:
+        """Some of the records, spread evenly among them."""
+        return _joined(self._samples)
 
     @property
     def sample(self) -> NDArray[np.float64]:
-        """(m, 3) places, spread evenly among the records."""
-        return _joined(self._samples)
+        """(m, 3): their places."""
+        return self.sampled["xyz"]
+
+    def bounds(self) -> Box:
+        """Around all the records, of which there must be some."""
+        blocks = np.concatenate(self._bounds)
+        return Box(*blocks[:, :2].min(axis=0), *np.nextafter(blocks[:, 2:].max(axis=0), np.inf))
 
     def within(self, box: Box) -> Records:
         with self._lock:

@@ -11,7 +11,9 @@ import numpy as np
 from gridproj import las_codes as las
 from gridproj.features.fields import FieldScales, raw_fields
 from gridproj.features.pyramid import context_sample
+from gridproj.features.scan_inputs import WIDEST_MARGIN
 from gridproj.features.scan_settings import ScanSettings
+from gridproj.inference.scan_options import ScanOptions
 from gridproj.inference.spill import SpillFile
 from gridproj.io import PointCloud
 from gridproj.io.units import metres_per_unit
@@ -21,11 +23,16 @@ from gridproj.voxels import scan_points
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from gridproj.inference.spill import Records
+
+_CHUNK = 400_000
 IS_INPUT, WITHHELD = 0, 1  # a record's "flag"; that of noise is its LAS code
 
 
 class StagedScan:
     """Its records have `xyz` in metres with z up, raw `fields`, their `row` and a `flag`.
+
+    `kept` is a point's place among the codes to keep, from 1. A point around the scan has row -1.
 
     Attributes:
         points: all its records.
@@ -34,11 +41,19 @@ class StagedScan:
     """
 
     def __init__(
-        self, settings: ScanSettings, size: int, folder: Path | None, threads: int
+        self,
+        settings: ScanSettings,
+        options: ScanOptions,
+        size: int,
+        folder: Path | None,
+        threads: int,
     ) -> None:
         self.settings, self.size, self.threads, self.inputs = settings, size, threads, 0
+        self.options, self.kept_codes, self._scale = options, frozenset[int](), np.ones(3)
         fields = "fields", "f4", (len(settings.inputs.names),)
-        self.dtype = np.dtype([("xyz", "f8", 3), ("row", "i8"), fields, ("flag", "u1")], align=True)
+        self.dtype = np.dtype(
+            [("xyz", "f8", 3), ("row", "i8"), fields, ("flag", "u1"), ("kept", "u1")], align=True
+        )
         self.points, self.context = SpillFile(self.dtype, folder), SpillFile(self.dtype, folder)
         self.scales = FieldScales(settings.inputs, size)
         self._spread: list[NDArray[np.float64]] = []
@@ -47,30 +62,67 @@ class StagedScan:
         self.points.close()
         self.context.close()
 
-    def read(self, chunks: Iterable[PointCloud], units: str | None, up: str | None) -> None:
-        scale = None
-        for cloud in chunks:
-            scale = metres_per_unit(cloud, units) if scale is None else scale
-            self._add(scan_points(with_z_up(cloud.points * scale, up or "z")), cloud)
+    def read(self, chunks: Iterable[PointCloud]) -> None:
+        for whole in chunks:
+            if not self.points.size:
+                self._scale = metres_per_unit(whole, self.options.units)
+            for first in range(0, len(whole), _CHUNK):
+                cloud = whole[first : first + _CHUNK]
+                records = self._records(cloud, self._placed(cloud))
+                records["row"] = np.arange(self.points.size, self.points.size + len(records))
+                self.points.add(records, self.threads)
+                seen = self._see(records)
+                self.scales.add(seen["fields"])
+                step = 1 + self.size // 100
+                self._spread.append(seen["xyz"][-self.inputs % step :: step].copy())
+                self.inputs += len(seen)
 
-    def _add(self, xyz: NDArray[np.float64], cloud: PointCloud) -> None:
-        count, inputs, threads = len(xyz), self.settings.inputs, self.threads
+    def read_around(self, chunks: Iterable[PointCloud]) -> None:
+        """Of more points in the same coordinates, those that are in sight of the scan's."""
+        if not self.points.size:
+            return
+        inputs, bounds = self.settings.inputs, self.points.bounds()
+        near = bounds.grown(inputs.metres(WIDEST_MARGIN * inputs.margin))
+        for cloud in chunks:
+            xyz = self._placed(cloud) if len(cloud) else cloud.points
+            is_seen = bounds.grown(inputs.sight).holds(xyz)
+            if is_seen.any() and set(inputs.fields or ()) <= set(cloud.fields):
+                records = self._records(cloud[is_seen], xyz[is_seen])
+                records["row"] = -1
+                seen = self._see(records)
+                self.points.add(seen.compress(near.holds(seen["xyz"])), self.threads)
+
+    def _placed(self, cloud: PointCloud) -> NDArray[np.float64]:
+        return scan_points(with_z_up(cloud.points * self._scale, self.options.up or "z"))
+
+    def _records(self, cloud: PointCloud, xyz: NDArray[np.float64]) -> Records:
+        count, las_codes = len(cloud), self.settings.las_codes
         records = np.zeros(count, self.dtype)
-        records["xyz"], records["fields"] = xyz, raw_fields(cloud, inputs)
-        records["row"] = np.arange(self.points.size, self.points.size + count)
-        seen = records
-        if (left_out := las.is_left_out(cloud.fields, count, self.settings.las_codes)).any():
-            records["flag"][left_out] = WITHHELD
-            if self.settings.las_codes and (noise := las.is_noise(cloud.fields, count)).any():
-                records["flag"][noise] = np.asarray(cloud.fields["classification"])[noise]
-            seen, xyz = records.compress(~left_out), xyz[~left_out]
-        self.points.add(records, threads)
-        self.scales.add(seen["fields"])
-        step = 1 + self.size // 100
-        self._spread.append(xyz[-self.inputs % step :: step].copy())
-        self.inputs += len(seen)
-        if inputs.context and len(seen):
-            self.context.add(seen.take(context_sample(xyz, inputs)), threads)
+        records["xyz"], records["fields"] = xyz, raw_fields(cloud, self.settings.inputs)
+        records["flag"][las.is_left_out(cloud.fields, count, las_codes)] = WITHHELD
+        old = np.asarray(cloud.fields.get("classification", np.nan))
+        if las_codes and (is_noise := las.is_noise(cloud.fields, count)).any():
+            records["flag"][is_noise] = old[is_noise]
+        for place, code in enumerate(self.options.keep, 1):
+            if (is_kept := old == code).any():
+                records["kept"][is_kept] = place
+                self.kept_codes |= {code}
+        return records
+
+    def _see(self, records: Records) -> Records:
+        """Gives the context what it needs, and returns the records that the networks see."""
+        is_input = records["flag"] == IS_INPUT
+        seen = records if is_input.all() else records.compress(is_input)
+        if self.settings.inputs.context and len(seen):
+            self.context.add(
+                seen.take(context_sample(seen["xyz"], self.settings.inputs)), self.threads
+            )
+        return seen
+
+    @property
+    def vertical_unit(self) -> float:
+        """In metres."""
+        return float(self._scale["xyz".index((self.options.up or "z")[-1].lower())])
 
     @property
     def origin(self) -> NDArray[Any]:

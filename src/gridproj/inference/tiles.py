@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj._core import core
-from gridproj.features.pyramid import context_pyramid, joined
+from gridproj.features.scan_inputs import WIDEST_MARGIN
+from gridproj.inference.context import Context, context_near, context_of
 from gridproj.inference.model import Runtime
 from gridproj.inference.spill import Box
 from gridproj.inference.staged import IS_INPUT, StagedScan
@@ -21,17 +22,8 @@ if TYPE_CHECKING:
     from gridproj.inference.spill import Records
 
 _CONTEXT_POINTS = 180_000  # in one region with its margin
-_SPARSE_MARGIN, _DENSE_MARGIN = 16, 250  # the least and the most, in gaps between points
-_SMALLEST_ISLAND = 4  # points of the context
-_WIDEST_MARGIN = 6  # times the model's
-
-
-@dataclass(frozen=True)
-class Context:
-    """What the context's network made of an area."""
-
-    places: NDArray[np.float64]
-    features: NDArray[np.float32]
+_SPARSE_MARGIN = 16  # the least, in gaps between points
+_FULLEST_MARGIN = 1_000_000  # points
 
 
 @dataclass(frozen=True)
@@ -44,6 +36,8 @@ class Tile:
     rows: NDArray[np.int64]
     """(n,), in the scan."""
     is_own: NDArray[np.bool_]
+    kept: NDArray[np.uint8]
+    """(n,): the place of each one's class among those to keep, from 1; or 0."""
     left_out: Records
     """Its own withheld points and noise."""
     context: Context | None
@@ -51,7 +45,9 @@ class Tile:
     """How many its work may use, of those that other tiles leave idle."""
 
 
-def map_tiles(scan: StagedScan, most: int, runtime: Runtime, visit: Callable[[Tile], None]) -> None:
+def map_tiles(
+    scan: StagedScan, most: int, runtime: Runtime, classes: list[int], visit: Callable[[Tile], None]
+) -> None:
     """Visit each tile, on the scan's threads.
 
     Each point is the own of exactly one tile, and a tile has about `most` or fewer.
@@ -59,11 +55,12 @@ def map_tiles(scan: StagedScan, most: int, runtime: Runtime, visit: Callable[[Ti
     inputs, step = scan.settings.inputs, scan.points.step
     reach, usual = inputs.metres(inputs.reach), inputs.metres(inputs.margin)
     for region in _regions(Box(), scan.context.sample, _CONTEXT_POINTS / scan.context.step, reach):
-        sample = scan.points.sample[region.holds(scan.points.sample)]
+        near = scan.points.sample[region.grown(WIDEST_MARGIN * usual).holds(scan.points.sample)]
         plan = [
-            (box, _margin(own, step, usual)) for box, own in _split(region, sample, most / step)
+            (box, _margin(box, own, near, step, usual))
+            for box, own in _split(region, near[region.holds(near)], most / step)
         ]
-        _map_region(scan, plan, context_of(scan, region, runtime), visit)
+        _map_region(scan, plan, context_of(scan, region, runtime, classes), visit)
 
 
 def _map_region(
@@ -72,7 +69,12 @@ def _map_region(
     context: Context | None,
     visit: Callable[[Tile], None],
 ) -> None:
-    core.parallel_for(len(plan), lambda i: visit(cut_tile(scan, *plan[i], context)), scan.threads)
+    def take(number: int) -> None:
+        tile = cut_tile(scan, *plan[number], context)
+        if tile.is_own.any() or len(tile.left_out):
+            visit(tile)
+
+    core.parallel_for(len(plan), take, scan.threads)
 
 
 def _regions(box: Box, sample: NDArray[Any], most: float, reach: float) -> Iterator[Box]:
@@ -109,60 +111,32 @@ def _halves(box: Box, sample: NDArray[Any], share: float) -> list[tuple[Box, NDA
     ]
 
 
-def _margin(sample: NDArray[Any], step: int, usual: float) -> float:
-    """Neighbours are farther apart in a sparse tile, and a very dense one has no room for many."""
-    if len(sample) < 2:
-        return _WIDEST_MARGIN * usual
-    gap = math.sqrt(np.ptp(sample[:, :2], axis=0).prod() / (len(sample) * step)) or usual
-    return min(max(usual, _SPARSE_MARGIN * gap), _DENSE_MARGIN * gap, _WIDEST_MARGIN * usual)
-
-
-def context_of(scan: StagedScan, region: Box, runtime: Runtime) -> Context | None:
-    inputs = scan.settings.inputs
-    records = scan.context.within(region.grown(inputs.metres(inputs.reach)))
-    if not len(records):
-        return None
-    points, fields = records["xyz"] - scan.origin, scan.scales.encode(records["fields"])
-    pyramids = [
-        context_pyramid(points[rows], fields[rows], inputs, scan.threads)[0]
-        for rows in _islands(points, inputs.metres(inputs.reach))
-    ]
-    [features] = runtime.run("see_context", joined(pyramids), ["features"], scan.threads)
-    return Context(np.concatenate([each.voxels.centres for each in pyramids]), features)
-
-
-def _islands(points: NDArray[Any], gap: float) -> list[NDArray[np.int64]]:
-    """The rows of each part that lies farther than `gap` from the rest, along x or y.
-
-    Seen together, a small island would pass for a clump of noise. A few lone points should.
-    """
-    pending, found = [np.arange(len(points))], []
-    while pending:
-        rows = pending.pop()
-        for along in points[rows, :2].T:
-            ordered = np.sort(along)
-            if len(starts := ordered[1:][np.diff(ordered) > gap]):
-                pending += np.split(rows[along.argsort()], ordered.searchsorted(starts))
-                break
-        else:
-            found.append(rows)
-    largest, *others = sorted(found, key=len, reverse=True)
-    strays = [rows for rows in others if len(rows) < _SMALLEST_ISLAND]
-    return [np.concatenate([largest, *strays]), *others[: len(others) - len(strays)]]
+def _margin(box: Box, own: NDArray[Any], near: NDArray[Any], step: int, usual: float) -> float:
+    """Wider where points are sparse, and narrower where it would hold too many."""
+    margin = WIDEST_MARGIN * usual
+    if len(own) > 1:
+        gap = math.sqrt(np.ptp(own[:, :2], axis=0).prod() / (len(own) * step))
+        margin = min(max(usual, _SPARSE_MARGIN * gap), margin)
+    near = near[box.grown(margin).holds(near)]
+    while (len(near) - len(own)) * step > _FULLEST_MARGIN and margin > usual / 100:
+        margin /= 1.5
+        near = near[box.grown(margin).holds(near)]
+    return margin
 
 
 def cut_tile(scan: StagedScan, box: Box, margin: float, context: Context | None) -> Tile:
     records, inputs = scan.points.within(box.grown(margin)), scan.settings.inputs
     if inputs.grid == "centred":  # its voxels are pooled in the order of their points
         records = records.take(records["row"].argsort())
-    is_own, is_input = box.holds(records["xyz"]), records["flag"] == IS_INPUT
+    is_own = box.holds(records["xyz"]) & (records["row"] >= 0)
+    is_input = records["flag"] == IS_INPUT
     left_out = records.compress(is_own & ~is_input)
     left_out["xyz"] -= scan.origin
     if not is_input.all():
         records, is_own = records.compress(is_input), is_own[is_input]
     if context is not None:
-        near = box.grown(margin + 3 * inputs.metres(inputs.context[0].side))
-        if not (is_near := near.holds(context.places + scan.origin)).all() and is_near.any():
-            context = Context(context.places[is_near], context.features[is_near])
+        context = context_near(context, box.grown(margin), scan)
     points, fields = records["xyz"] - scan.origin, scan.scales.encode(records["fields"])
-    return Tile(points, fields, records["row"], is_own, left_out, context, scan.threads)
+    return Tile(
+        points, fields, records["row"], is_own, records["kept"], left_out, context, scan.threads
+    )

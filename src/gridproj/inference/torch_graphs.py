@@ -70,13 +70,13 @@ def _export(
                 opset_version=OPSET,
                 export_params=False,
                 do_constant_folding=False,
+                keep_initializers_as_inputs=True,  # or equal weights would be merged
                 dynamo=False,
             )
     finally:
         exporter.unregister_custom_op_symbolic("aten::scatter_reduce", OPSET)
     graph = onnx.load_from_string(file.getvalue()).graph
     used = {each.name for each in graph.input}
-    inputs = {key: port for key, port in inputs.items() if key in used}
     return {"inputs": inputs, "outputs": outputs, "nodes": _nodes(graph, used | {*outputs})}
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -58,6 +59,7 @@ class TorchRuntime:
         has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
         with (
             _ONE_PASS_AT_A_TIME,
+            _at_most(threads),
             torch.inference_mode(),
             torch.autocast("cpu", enabled=False),  # whatever the caller has switched on
             torch.autocast("cuda", torch.bfloat16, enabled=has_bfloat16),
@@ -80,6 +82,16 @@ class TorchRuntime:
         return export_graphs(
             self.network, example_arrays(self.network.settings, self.network.labels)
         )
+
+
+@contextmanager
+def _at_most(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(threads, before))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def to_device(array: NDArray[Any], device: torch.device) -> Tensor:

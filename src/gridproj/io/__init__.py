@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -115,6 +115,29 @@ def write(
         cloud = checked(cloud)
         with atomic_output(path, overwrite) as file:
             module.write(file, cloud, **options)
+
+
+def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """The paths, with each folder replaced by the clouds directly in it.
+
+    Beside LAS or LAZ, files of other formats are a delivery's notes and indexes, and are left out.
+    """
+    found = []
+    for path in map(Path, paths):
+        if not path.is_dir():
+            found.append(path)
+            continue
+        clouds = sorted(each for each in path.iterdir() if is_cloud(each) and each.is_file())
+        if not clouds:
+            raise ValueError(f"{path}: it has no file that ends in one of {' '.join(READABLE)}")
+        found += [each for each in clouds if _MODULES[each.suffix.lower()] == "las"] or clouds
+    return found
+
+
+def is_cloud(path: Path) -> bool:
+    """By its name."""
+    is_note = path.name.startswith(".") or path.stem.lower() in ("readme", "license", "licence")
+    return path.suffix.lower() in READABLE and not is_note
 
 
 def _module(path: Path, known: tuple[str, ...]) -> ModuleType:

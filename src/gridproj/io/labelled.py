@@ -30,6 +30,12 @@ class Source(Protocol):
 
     def chunks(self) -> Iterator[PointCloud]: ...
 
+    def classes(self) -> Iterator[PointCloud]:
+        """Chunks of which only the classification need be right, where that is quicker."""
+
+    def corners(self) -> PointCloud:
+        """Two points, the least and the greatest, with the file's header."""
+
     def copy_with(self, types: dict[str, np.dtype[Any]], values: Values, overwrite: bool) -> None:
         """Add or replace the fields that `types` names, with the `values` of each stretch."""
 
@@ -50,6 +56,13 @@ class WholeFile:
     def chunks(self) -> Iterator[PointCloud]:
         yield self.cloud
 
+    classes = chunks
+
+    def corners(self) -> PointCloud:
+        points = self.cloud.without_nan_rows()[0].points
+        least, greatest = points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)
+        return PointCloud([least, greatest], header=self.cloud.header)
+
     def copy_with(self, types: dict[str, np.dtype[Any]], values: Values, overwrite: bool) -> None:
         old, new = self.cloud, values(slice(0, self.size))
         fields = old.fields | {name: np.asarray(new[name], types[name]) for name in types}
@@ -60,18 +73,30 @@ class WholeFile:
         pass
 
 
-def open_source(path: Path, target: Path, may_stream: bool, threads: int) -> Source:
+def open_source(
+    path: Path, target: Path, may_stream: bool, threads: int, is_alone: bool = True
+) -> Source:
+    """If it `is_alone`, with no others open, it keeps more in memory."""
     if may_stream and path.suffix.lower() in _LAS and target.suffix.lower() in _LAS:
         from gridproj.io.las_stream import LasStream
 
-        return LasStream(path, target, threads)
+        return LasStream(path, target, threads, is_alone)
     return WholeFile(path, target)
 
 
-def is_classified(cloud: PointCloud) -> bool:
+def chunks_of(path: Path, threads: int) -> Iterator[PointCloud]:
+    """A file's points, a part at a time if its format allows."""
+    if path.suffix.lower() in _LAS:
+        from gridproj.io import las_stream
+
+        return las_stream.chunks(path, threads)
+    return iter([read(path)])
+
+
+def is_classified(cloud: PointCloud, besides: Collection[int] = ()) -> bool:
     """As in LAS, classes 0 and 1 say that a point has none."""
     codes = cloud.fields.get("classification")
-    return codes is not None and bool(((codes != 0) & (codes != 1)).any())
+    return codes is not None and not np.isin(codes, [0, 1, *besides]).all()
 
 
 def free_name(wanted: str, taken: Collection[str]) -> str:

@@ -28,23 +28,33 @@ _IN_MEMORY = 30_000_000  # bytes
 class LasStream:
     """A `labelled.Source`. A LAZ is decoded once, into a nameless file beside the target."""
 
-    def __init__(self, path: Path, target: Path, threads: int) -> None:
+    def __init__(self, path: Path, target: Path, threads: int, is_alone: bool) -> None:
         self.path, self.target, self.threads = path, target, threads
         with reading(path) as file:
             self.header = las.open_checked(file).header
         self.size, self.las_format = int(self.header.point_count), self.header.point_format
         self.names = list(self.las_format.dimension_names)
-        self._decoded = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(target.parent))  # noqa: SIM115
+        limit = _IN_MEMORY if is_alone else _IN_MEMORY // 30
+        self._decoded = tempfile.SpooledTemporaryFile(limit, dir=str(target.parent))  # noqa: SIM115
 
     def close(self) -> None:
         self._decoded.close()
 
     def chunks(self) -> Iterator[PointCloud]:
-        with closing(prefetch(self._read(), self.threads)) as chunks:
+        with closing(prefetch(_records(self.path, self.threads), self.threads)) as chunks:
             for records in chunks:
                 if self.header.are_points_compressed:
                     self._decoded.write(records.array.view(np.uint8).data)
                 yield las.from_records(records, self.header)
+
+    def classes(self) -> Iterator[PointCloud]:
+        for records in _records(self.path, self.threads, only_classes=True):
+            nowhere = np.broadcast_to(0.0, (len(records), 3))
+            codes = np.asarray(records.classification)
+            yield PointCloud(nowhere, {"classification": codes}, header=self.header)
+
+    def corners(self) -> PointCloud:
+        return PointCloud([self.header.mins, self.header.maxs], header=self.header)
 
     def copy_with(self, types: dict[str, np.dtype[Any]], values: Values, overwrite: bool) -> None:
         header = header_like(self.header)
@@ -73,18 +83,31 @@ class LasStream:
             done += len(old)
             yield new
 
-    def _read(self) -> Iterator[Any]:
-        with reading(self.path) as file:
-            yield from las.open_checked(file, self.threads).chunk_iterator(_CHUNK)
-
     def _read_again(self) -> Iterator[NDArray[Any]]:
         if not self.header.are_points_compressed:
-            yield from (records.array for records in self._read())
+            yield from (records.array for records in _records(self.path, self.threads))
             return
         dtype = self.las_format.dtype()
         self._decoded.seek(0)
         while data := self._decoded.read(_CHUNK * dtype.itemsize):
             yield np.frombuffer(data, dtype)
+
+
+def chunks(path: Path, threads: int) -> Iterator[PointCloud]:
+    with reading(path) as file:
+        header = las.open_checked(file).header
+    with closing(prefetch(_records(path, threads), threads)) as parts:
+        yield from (las.from_records(records, header) for records in parts)
+
+
+def _records(path: Path, threads: int, only_classes: bool = False) -> Iterator[Any]:
+    with reading(path) as file:
+        reader = las.open_checked(file, threads)
+        if only_classes:  # LAZ has a layer for each field from point format 6 on
+            reader.decompression_selection = (
+                laspy.DecompressionSelection.base().decompress_classification()
+            )
+        yield from reader.chunk_iterator(_CHUNK)
 
 
 def _copy_fields(old: NDArray[Any], new: NDArray[Any]) -> None:

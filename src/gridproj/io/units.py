@@ -61,5 +61,5 @@ def _look_like_degrees(points: NDArray[np.float64]) -> bool:
     some = some[np.isfinite(some).all(axis=1)]
     if len(some) < 100 or abs(some[:, :2]).max() > 360:
         return False
-    x, y, z = np.ptp(some, axis=0)
+    x, y, z = np.ptp(np.quantile(some, [0.05, 0.95], axis=0), axis=0)  # less any strays
     return bool(0 < 100 * max(x, y) < z)

@@ -4,6 +4,7 @@ Both read the pixels on the CPU before the network starts. Training and predicti
 beforehand, and never come here.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ _LIBRARY.define("windows(Tensor idx, int[] grid) -> Tensor[]")
 def blocks_of(points: Tensor, idx: Tensor, grid: Sequence[int]) -> dict[str, Tensor]:
     """`features.blocks.block_arrays`, on the device of the points."""
     found = torch.ops.gridproj.blocks(points.detach().float(), idx, list(grid))
+    found = [each.to(points.dtype) if each.is_floating_point() else each for each in found]
     return dict(zip(_BLOCK_NAMES, found, strict=True))
 
 
@@ -57,6 +59,17 @@ def _blocks_shapes(points: Tensor, idx: Tensor, grid: list[int]) -> tuple[Tensor
     return (*(points.new_empty((batch, *shape)) for shape in floats), *rows)
 
 
+def _windows_shapes(idx: Tensor, grid: list[int]) -> list[Tensor]:
+    size, (batch, n, _) = torch.library.get_ctx().new_dynamic_size, idx.shape
+    shapes: list[tuple[Any, ...]] = [(size(min=2), 9), (size(min=2), size(min=2))]
+    shapes.append((batch * math.prod(grid[:-1]) ** 2,))
+    for level in range(len(grid)):
+        pixels = size(min=1) if level else batch * n
+        shapes += [(size(min=1), 9), (pixels,), (pixels, 9)]
+    return [idx.new_empty(shape, dtype=torch.int32, device="cpu") for shape in shapes]
+
+
 _LIBRARY.impl("blocks", _blocks, "CompositeExplicitAutograd")
 _LIBRARY.impl("windows", _windows, "CompositeExplicitAutograd")
 torch.library.register_fake("gridproj::blocks", _blocks_shapes, lib=_LIBRARY)
+torch.library.register_fake("gridproj::windows", _windows_shapes, lib=_LIBRARY)

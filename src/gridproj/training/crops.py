@@ -23,13 +23,14 @@ from gridproj.training.augment.terrain import on_terrain
 from gridproj.training.augment.wires import with_wires
 from gridproj.training.scenes.compose import generated_piece
 from gridproj.training.stock import Stock
-from gridproj.training.survey import Survey
+from gridproj.training.survey import Survey, check_patterns
 from gridproj.training.targets import Targets
 
 Change = Callable[[Piece, np.random.Generator], Piece]
 
 _KEPT_POINTS = 50_000_000  # in memory; other scans are read again
 _POINTS_IN_A_VOXEL = 2.5  # that a piece's middle has room for
+_LEAST_GROUND = 0.08  # of a piece's area
 _AIRBORNE_VOXEL = 0.05  # metres: the least for a model of whole landscapes
 
 
@@ -124,7 +125,8 @@ class Crops:
         sizes = np.array([survey.sizes.get(path, survey.typical_size) for path in paths], float)
         names = [str(path.parent if cropping.by_site else path) for path in paths]
         site = np.unique(names, return_inverse=True)[1]
-        weights = sizes * np.bincount(site, sizes)[site] ** (cropping.by_size - 1)
+        weights = sizes * np.bincount(site, sizes)[site].clip(min=1) ** (cropping.by_size - 1)
+        check_patterns(cropping.favour, paths, "crops.favour")
         for pattern, factor in cropping.favour.items():
             weights *= [factor if path.absolute().match(pattern) else 1 for path in paths]
         self.shares = weights / weights.sum()
@@ -169,7 +171,11 @@ class Crops:
 
     def _real(self, rng: np.random.Generator) -> Piece:
         """Half the time, a class is drawn for the middle."""
-        stock = self._stock(self.survey.scans.paths[rng.choice(len(self.shares), p=self.shares)])
+        stock = None
+        while stock is None:  # an empty scan has none
+            stock = self._stock(
+                self.survey.scans.paths[rng.choice(len(self.shares), p=self.shares)]
+            )
         centre = int(rng.integers(len(stock.points)))
         if stock.centres and rng.random() < 0.5:
             centre = int(rng.choice(stock.centres[rng.integers(len(stock.centres))]))
@@ -195,18 +201,24 @@ class Crops:
         radii = np.hypot(centres[:, 0], centres[:, 1])
         return piece[radii[voxel] <= np.partition(radii, self.how.points - 1)[self.how.points - 1]]
 
-    def _stock(self, path: Path) -> Stock:
+    def _stock(self, path: Path) -> Stock | None:
         if path not in self._kept:
+            scans, las_codes = self.survey.scans, self.targets.las_codes
+            if not len((scan := scans.read_in_metres(path))[0]):
+                return None
             while self._kept and sum(len(s.points) for s in self._kept.values()) > _KEPT_POINTS:
                 self._kept.popitem(last=False)
-            scans, las_codes = self.survey.scans, self.survey.las_codes
-            self._kept[path] = Stock(scans, path, self.inputs, self.targets, las_codes)
+            self._kept[path] = Stock(scans, path, scan, self.inputs, self.targets, las_codes)
         return self._kept[path]
 
 
 def _ignored_if_groundless(piece: Piece) -> Piece:
-    """With no ground in sight, nothing tells a roof or a lake from a field."""
-    if piece.targets.generated(las.GROUND) == IGNORED or piece.may_be(las.GROUND).mean() > 0.01:
-        return piece
+    """With hardly any ground in sight, nothing tells a roof or a lake from a field."""
     is_level = piece.may_be(las.BUILDING) | piece.may_be(las.WATER)
+    if not is_level.any():
+        return piece
+    side = 10 * piece.voxel
+    column, _, sizes = core.voxelize(piece.points, (side, side, np.inf), 1)
+    if len(np.unique(column[piece.is_surely(las.GROUND)])) > _LEAST_GROUND * len(sizes):
+        return piece
     return dataclasses.replace(piece, truth=np.where(is_level, IGNORED, piece.truth))

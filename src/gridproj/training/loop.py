@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+import signal
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ import torch
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
@@ -50,6 +52,13 @@ class Task(Protocol):
     @property
     def fingerprint(self) -> str:
         """Tells this data from other data, so that a run is not resumed on the wrong kind."""
+
+    @property
+    def checksum(self) -> int:
+        """Of the labels and the points themselves."""
+
+    def summary(self) -> list[str]:
+        """Lines on the split and the classes."""
 
     def outer_layers(self) -> list[nn.Module]:
         """The heads and the tables of embeddings, which Muon does not suit."""
@@ -189,11 +198,16 @@ class _Loop(lightning.LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["progress"] = {"steps": self.steps, "seconds": self.seconds, "log": self.rows}
         checkpoint["fingerprint"] = self.task.fingerprint
+        checkpoint["checksum"] = self.task.checksum
 
 
 def fit(task: Task, settings: Training, run: Run, report: Reporter | None) -> None:
     """Train until the budget is spent, then save the model. Validation counts in the time."""
-    if run.saved and run.saved["fingerprint"] != task.fingerprint:
+    saved = run.saved or {"fingerprint": task.fingerprint}
+    if (
+        saved["fingerprint"] != task.fingerprint
+        or saved.get("checksum", task.checksum) != task.checksum
+    ):
         raise run.refusal("it was trained on other data")
     if settings.batch % ranks.count():
         raise ValueError(
@@ -219,6 +233,7 @@ def fit(task: Task, settings: Training, run: Run, report: Reporter | None) -> No
         "minutes": round(loop.seconds / 60, 2),
         "samples": loop.steps * settings.batch,
         "val": loop.scores,
+        "parent": run.parent,
     }
     if ranks.rank() == 0:
         task.model.save(run.model, overwrite=True)
@@ -247,4 +262,13 @@ def _run_trainer(loop: _Loop, run: Run) -> None:
             enable_model_summary=False,
             default_root_dir=run.folder,
         )
-        trainer.fit(loop, ckpt_path=run.checkpoint if run.saved else None)
+        on_ctrl_c = signal.getsignal(signal.SIGINT)
+        try:
+            trainer.fit(loop, ckpt_path=run.checkpoint if run.saved else None)
+        except SIGTERMException:  # whose status is 0
+            raise SystemExit(128 + signal.SIGTERM) from None
+        except SystemExit as stop:  # Lightning makes one of Ctrl-C, which it then ignores
+            if not isinstance(stop.__context__, KeyboardInterrupt):
+                raise
+            signal.signal(signal.SIGINT, on_ctrl_c)
+            raise KeyboardInterrupt from None

@@ -3,9 +3,12 @@
 import dataclasses
 import functools
 import json
+import zlib
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -41,6 +44,13 @@ class PartTask:
                 raise ValueError(f"{root}: category {name!r} is in val but not in train")
         self.size = len(shapes.shapes)
         self.fingerprint = json.dumps([self.size, shapes.labels.to_json()])
+        self.checksum, self._counts = 0, Counter[int]()
+        for shape in shapes.shapes:
+            self.checksum = zlib.crc32(
+                shape.codes.tobytes() + shape.points[::97].tobytes(), self.checksum
+            )
+            codes, counts = np.unique(shape.codes, return_counts=True)
+            self._counts.update(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
         settings = PartSettings(
             dataclasses.asdict(recipe.network),
             recipe.projection,
@@ -54,6 +64,14 @@ class PartTask:
 
     def __len__(self) -> int:
         return self.size
+
+    def summary(self) -> list[str]:
+        counts = [
+            f"  {name}: {self._counts[code]:,} points"
+            for code, name in self.model.labels.names.items()
+        ]
+        val = len(self.val.shapes) if self.val else 0
+        return [f"{self.size:,} shapes to train on, and {val:,} in val", *counts]
 
     def outer_layers(self) -> list[nn.Module]:
         return self.network.outer_layers()

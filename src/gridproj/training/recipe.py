@@ -26,6 +26,7 @@ else:
 
 BUILT_IN = built_in_recipes()
 _SCAN_NETWORKS = ("mugnet", "pyramid")
+_FINE_TUNING_RATE = 1e-3
 _ARCHITECTURE = ("network", "projection", "inputs", "partition")
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -171,12 +172,17 @@ def _take_architecture(tables: dict[str, Any], base: dict[str, Any]) -> None:
     if "partition" in base:  # these are not architecture, so they are for the recipe to say
         tables["partition"]["share"] = share
         tables["inputs"]["spacing"] = spacing
+        tables.setdefault("training", {}).setdefault("rate", _FINE_TUNING_RATE)
         if share == 1:
             tables["network"]["kind"] = "mugnet"
 
 
 def _is_for_scans(tables: dict[str, Any]) -> bool:
     network = tables.get("network")
+    if tables.keys() & {"inputs", "crops", "partition", "rules"}:
+        network = tables.setdefault("network", {})
+        if isinstance(network, dict):
+            network.setdefault("kind", _SCAN_NETWORKS[0])
     return isinstance(network, dict) and network.setdefault("kind", "patch") in _SCAN_NETWORKS
 
 

@@ -24,6 +24,7 @@ class Run(TorchCheckpointIO):
 
     def __init__(self, folder: Path, overwrite: bool) -> None:
         self.folder, self.recipe = folder, dict[str, Any]()
+        self.parent: dict[str, Any] | None = None
         self.checkpoint, self.model = folder / "checkpoint.ckpt", folder / FILE_NAME
         self.log, self.curves = folder / "log.csv", folder / "curves.png"
         self.saved: dict[str, Any] | None = None
@@ -51,13 +52,16 @@ class Run(TorchCheckpointIO):
         """That of a run which an earlier release began, with other defaults than today's."""
         return self.saved["recipe"] if self.saved and self.saved.get("is_migrated") else None
 
-    def follow(self, recipe: dict[str, Any]) -> None:
-        """Take a recipe, unless the run so far has had another."""
+    def follow(self, recipe: dict[str, Any], parent: dict[str, Any] | None) -> None:
+        """Take a recipe and a model to start from, unless the run so far has had others."""
+        before = self.saved.get("parent", parent) if self.saved else parent
+        if (before or {}).get("fingerprint") != (parent or {}).get("fingerprint"):
+            raise self.refusal(f"it was started from {before['name'] if before else 'no model'}")
         for section, table in self.saved["recipe"].items() if self.saved else ():
             for key, value in table.items():
                 if key not in _FREE_TO_CHANGE and recipe.get(section, {}).get(key) != value:
                     raise self.refusal(f"it was trained with {section}.{key} = {value!r}")
-        self.recipe = recipe
+        self.recipe, self.parent = recipe, parent
 
     def refusal(self, cause: str) -> ValueError:
         return ValueError(
@@ -70,7 +74,7 @@ class Run(TorchCheckpointIO):
 
     def save_checkpoint(self, checkpoint: dict[str, Any], *args: Any, **kwargs: Any) -> None:
         data = io.BytesIO()  # torch would turn a full disk's OSError into a riddle
-        own = {"format_version": VERSION, "recipe": self.recipe}
+        own = {"format_version": VERSION, "recipe": self.recipe, "parent": self.parent}
         torch.save(checkpoint | own | {"is_migrated": self.earlier_recipe is not None}, data)
         with atomic_output(self.checkpoint, overwrite=True) as file:
             file.write(data.getbuffer())

@@ -10,15 +10,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from gridproj.datasets.scans import ScanSet, load_scans
+from gridproj.datasets.folder import split_folders
+from gridproj.datasets.scans import ScanData, ScanSet, load_scans
 from gridproj.datasets.shapes import EmptySplitError
 from gridproj.evaluation import NothingToScoreError
 from gridproj.evaluation.scans import evaluate_scans
-from gridproj.features.scan_settings import ScanSettings
+from gridproj.features.scan_settings import Rules, ScanSettings
 from gridproj.features.superpoints import graph_arrays, joined_graphs
 from gridproj.inference.scans import ScanModel
 from gridproj.inference.torch_runtime import TorchRuntime
 from gridproj.labels import IGNORED
+from gridproj.las_codes import NOISE
 from gridproj.nn.layers import rows_of
 from gridproj.nn.scan_network import ScanNetwork
 from gridproj.training.contrast import contrastive_loss, cross_partition_weights
@@ -26,18 +28,23 @@ from gridproj.training.crops import Crops
 from gridproj.training.loop import Batch
 from gridproj.training.losses import class_loss
 from gridproj.training.recipe import ScanRecipe
+from gridproj.training.rehearsal import Teacher, agreement_loss, extended, for_rehearsal
 from gridproj.training.scan_batches import ScanBatches
 from gridproj.training.survey import Survey
 from gridproj.training.targets import Targets
 
 _MOST_WEIGHT = 30  # of a rare class, in times the commonest's
 _VALIDATED = 200  # scans at most
+_AGREEMENT, _AGREEMENT_ON_REAL = 2.0, 0.05  # the weight of the teacher, and its share on real data
 _SIDE_WEIGHT = 0.5  # of each loss on a guess that is not the final one
 
 
 class ScanTask:
-    def __init__(self, recipe: ScanRecipe, root: Path) -> None:
-        self.recipe, survey = recipe, Survey.of(load_scans(root, "train", recipe.data))
+    """It keeps the classes of a `base` model and adds any new ones, if the codes agree."""
+
+    def __init__(self, recipe: ScanRecipe, root: Path, base: ScanModel | None = None) -> None:
+        self.recipe, self.survey = recipe, Survey.of(_training_scans(root, recipe.data))
+        survey = self.survey
         try:
             self.val: ScanSet | None = (
                 None if root.is_file() else load_scans(root, "val", recipe.data)
@@ -48,15 +55,27 @@ class ScanTask:
         settings = ScanSettings(
             inputs, recipe.partition, recipe.network, recipe.rules, survey.las_codes, survey.flat
         )
+        if base and (both := extended(base, labels, survey.las_codes)):
+            labels, settings = both, _inherited(settings, base.settings, recipe)
+        else:
+            base = None
         settings.check(labels)
-        learned = recipe.rules.learned(labels)
+        learned = settings.rules.learned(labels)
         self.targets = Targets(
-            learned, recipe.rules.banded, recipe.data.code_sets(), survey.las_codes
+            learned, settings.rules.banded, recipe.data.code_sets(), settings.las_codes
         )
         self.crops = Crops(survey, inputs, self.targets, recipe.crops)
-        self.batches = ScanBatches(self.crops, settings, recipe)
+        if self.val:
+            survey.check_val(self.val, labels, settings.las_codes)
+        self.teacher, rehearsal = None, None
+        if base and not settings.only_partitions and not self._counts()[: len(base.classes)].all():
+            self.teacher = Teacher(base)
+            if self.crops.chances["generated"]:
+                rehearsal = Crops(survey, inputs, self.targets, for_rehearsal(recipe.crops))
+        self.batches = ScanBatches(self.crops, rehearsal, settings, recipe)
         self.points = round(survey.typical_size * len(survey.scans.paths))
         self.fingerprint = json.dumps([self.points, labels.to_json()])
+        self.checksum = survey.checksum
 
         torch.manual_seed(recipe.training.seed)
         self.network = ScanNetwork(settings, labels)
@@ -66,15 +85,34 @@ class ScanTask:
             # Guessing classes from its own features teaches the embedder sooner than borders alone.
             self.trained["head"] = nn.Linear(self.network.width, len(learned.names))
         self.allowed = torch.from_numpy(self.targets.allowed).float()
-        self.weights = torch.from_numpy(self._weights(survey)).float()
+        self.weights = torch.from_numpy(self._weights()).float()
 
-    def _weights(self, survey: Survey) -> NDArray[np.float64]:
-        """Of each target. A set of classes weighs as little as the commonest in it."""
+    def _counts(self) -> NDArray[np.float64]:
+        """The points that surely have each class."""
         counts = np.zeros(self.targets.allowed.shape[1])
-        for code, count in survey.counts.items():
+        for code, count in self.survey.counts.items():
             if (target := self.targets.any_of([code])) != IGNORED:
                 counts[target] += count
-        rarity = max(counts.max(), 1) / counts.clip(min=1)
+        return counts
+
+    def summary(self) -> list[str]:
+        names, las_codes = self.model.labels.names, self.model.settings.las_codes
+        train, val = len(self.survey.scans.paths), len(self.val.paths) if self.val else 0
+        lines = [f"{train:,} scans to train on, and {val:,} in val"]
+        for code, name in names.items():
+            title = f"{code}" if name == str(code) else f"{code} {name}"
+            is_noise = las_codes and code in NOISE
+            lines.append(
+                f"  {title}: "
+                + ("generated only" if is_noise else f"{self.survey.counts[code]:,} points")
+            )
+        meaning = "LAS's, so 7 and 18 are noise" if las_codes else "not LAS's"
+        return [*lines, f"the codes are taken to be {meaning}; data.las_codes says otherwise"]
+
+    def _weights(self) -> NDArray[np.float64]:
+        """Of each target. A set of classes weighs as little as the commonest in it."""
+        counts = self._counts()
+        rarity = np.where(counts > 0, counts.max() / counts.clip(min=1), 1)
         weights = (rarity**self.recipe.loss.balance).clip(max=_MOST_WEIGHT)
         return np.asarray(np.where(self.targets.allowed, weights, np.inf).min(axis=1))
 
@@ -88,25 +126,41 @@ class ScanTask:
     def loss(self, batch: Batch) -> Tensor:
         truth, arrays, iou = batch["truth"], dict(batch["pyramid"]), self.recipe.loss.iou
         self.allowed, self.weights = self.allowed.to(truth.device), self.weights.to(truth.device)
-        losses = []
+        losses, guesses, graph = [], [], None
         if "context" in batch:
             context = self.network.see_context(batch["context"])
             arrays["context"] = rows_of(context["features"], batch["context_rows"])
             logits = context["logits"][: len(batch["context_truth"])]
             losses.append(_SIDE_WEIGHT * self._loss(logits, batch["context_truth"], iou))
+            guesses.append((logits, batch["context_is_rehearsed"]))
         embedded = {name: rows[: len(truth)] for name, rows in self.network.embed(arrays).items()}
         if self.model.settings.has_superpoints:
-            losses += self._superpoint_losses(batch, embedded["features"], embedded["embedding"])
+            more, logits, graph = self._superpoint_losses(
+                batch, embedded["features"], embedded["embedding"]
+            )
+            losses += more
         else:
-            losses.append(self._loss(embedded["logits"], truth, iou))
+            logits = embedded["logits"]
+            losses.append(self._loss(logits, truth, iou))
+        if self.teacher:
+            guesses.append((logits, batch["is_rehearsed"]))
+            on_real = _AGREEMENT_ON_REAL if self.batches.rehearsal else 1
+            for (own, is_rehearsed), taught in zip(
+                guesses, self.teacher.logits(batch, graph), strict=False
+            ):
+                losses.append(_AGREEMENT * agreement_loss(own, taught, is_rehearsed, on_real))
         return torch.stack(losses).sum()
 
     def _loss(self, logits: Tensor, truth: Tensor, iou_weight: float = 0) -> Tensor:
         return class_loss(logits, truth, self.allowed, self.weights, iou_weight)
 
-    def _superpoint_losses(self, batch: Batch, features: Tensor, embedding: Tensor) -> list[Tensor]:
+    def _superpoint_losses(
+        self, batch: Batch, features: Tensor, embedding: Tensor
+    ) -> tuple[list[Tensor], Tensor, dict[str, Tensor] | None]:
+        """The losses, the best logits that there are yet, and the graph if MuGNet has begun."""
         grids, truth, partition = batch["grids"], batch["truth"], self.recipe.partition
-        losses = [_SIDE_WEIGHT * self._loss(self.trained["head"](features), truth)]
+        logits, graph = self.trained["head"](features), None
+        losses = [_SIDE_WEIGHT * self._loss(logits, truth)]
         ends = np.cumsum([len(voxels) for voxels in grids.voxels])
         vectors = np.split(embedding.detach().cpu().numpy(), ends[:-1])
         ids = [partition.cut(*each) for each in zip(grids.voxels, vectors, strict=True)]
@@ -125,11 +179,11 @@ class ScanTask:
                 for name, array in joined_graphs(graphs).items()
             }
             found = self.network.classify(graph | {"features": features})
-            losses.append(self._loss(found["logits"], truth, self.recipe.loss.iou))
+            losses.append(self._loss(logits := found["logits"], truth, self.recipe.loss.iou))
             if self.network.point_head is not None:
                 coarse = rows_of(found["superpoint_logits"], graph["ids"])
                 losses.append(_SIDE_WEIGHT * self._loss(coarse, truth))
-        return losses
+        return losses, logits, graph
 
     def validate(self) -> dict[str, Any] | None:
         if self.val is None:
@@ -144,3 +198,25 @@ class ScanTask:
             )
         except NothingToScoreError:
             return None
+
+
+def _training_scans(root: Path, data: ScanData) -> ScanSet:
+    scans = load_scans(root, "train", data)
+    test = split_folders(root).get("test") if root.is_dir() else None
+    if leaked := [path for path in scans.paths if test in path.parents]:
+        raise ValueError(f"{leaked[0]}: it is a test file, but data.train matches it")
+    return scans
+
+
+def _inherited(own: ScanSettings, base: ScanSettings, recipe: ScanRecipe) -> ScanSettings:
+    """With the rules and the meaning of the base's codes, and for any spacing that either takes."""
+    spacings = [*(own.inputs.spacing or ()), *(base.inputs.spacing or ())]
+    spacing = recipe.inputs.spacing or (min(spacings), max(spacings))
+    las_codes = base.las_codes if recipe.data.las_codes is None else recipe.data.las_codes
+    return dataclasses.replace(
+        own,
+        inputs=dataclasses.replace(own.inputs, spacing=spacing),
+        rules=base.rules if own.rules == Rules() else own.rules,
+        las_codes=las_codes,
+        flat=own.flat or base.flat,
+    )

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gridproj import las_codes as las
 from gridproj._core import core
 from gridproj.datasets.scans import ScanSet
 from gridproj.features.fields import encoded_fields
 from gridproj.features.scan_inputs import ScanInputs
-from gridproj.io import naming_file
+from gridproj.io import PointCloud, naming_file
 from gridproj.labels import IGNORED
 from gridproj.training.augment.piece import Piece
 from gridproj.training.targets import Targets
@@ -30,15 +31,21 @@ class Stock:
     """
 
     def __init__(
-        self, scans: ScanSet, path: Path, inputs: ScanInputs, targets: Targets, las_codes: bool
+        self,
+        scans: ScanSet,
+        path: Path,
+        scan: tuple[PointCloud, NDArray[Any], NDArray[np.bool_]],
+        inputs: ScanInputs,
+        targets: Targets,
+        las_codes: bool,
     ) -> None:
         self.inputs, self.targets = inputs, targets
-        cloud, codes, counted = scans.read_in_metres(path)
+        cloud, codes, counted = scan
         own, which = np.unique(codes, return_inverse=True)
         vague = scans.data.vague_codes(path)
         truth = np.array([targets.any_of(vague.get(c, [c])) for c in own.tolist()], np.int16)[which]
         truth[~counted] = IGNORED
-        left_out = las.is_left_out(cloud.fields | {"classification": codes}, len(cloud), las_codes)
+        left_out = scans.left_out(cloud, las_codes)
         if not left_out.all():
             cloud, truth = cloud[~left_out], truth[~left_out]
         else:
@@ -51,9 +58,9 @@ class Stock:
         cell, centres, sizes = core.voxelize(points, [side] * 3, 1)
         by_x = centres[:, 0].argsort()
         order = np.lexsort((points[:, 2], by_x.argsort()[cell]))
-        self.points, self.fields = points[order].astype(np.float32), fields[order]
+        self.points, self.fields = points[order], fields[order]
         self.truth, self.sizes = truth[order], sizes[by_x]
-        self.x, self.y = np.ascontiguousarray(centres[by_x, :2].T, np.float32)
+        self.x, self.y = np.ascontiguousarray(centres[by_x, :2].T)
         self.firsts, self.side = self.sizes.cumsum() - self.sizes, side
         columns = len(core.voxelize(centres, (4 * side, 4 * side, np.inf), 1)[2])
         self.density = len(points) / (columns * (4 * side) ** 2)
@@ -86,7 +93,7 @@ class Stock:
         lowest_kept = rng.geometric(kept, len(outer)) - 1
         rows = np.append(rows, (self.firsts[outer] + lowest_kept)[lowest_kept < self.sizes[outer]])
         return Piece(
-            (self.points.take(rows, 0) - origin).astype(np.float64),
+            self.points.take(rows, 0) - origin,
             self.fields.take(rows, 0),
             self.truth[rows],
             self.inputs.names,

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import zlib
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,7 +28,11 @@ class Survey:
     scans: ScanSet
     sizes: dict[Path, int] = field(default_factory=dict)
     counts: Counter[int] = field(default_factory=Counter)
-    """The points that have each code."""
+    """The points that surely have each code."""
+    possible: set[int] = field(default_factory=set)
+    """The codes that any point may have."""
+    checksum: int = 0
+    """Of the labels, and of some of the points."""
     spacings: list[float] = field(default_factory=list)
     common_fields: tuple[str, ...] = (*COLOUR, "intensity")
     las_votes: list[bool] = field(default_factory=list)
@@ -35,6 +41,7 @@ class Survey:
     @classmethod
     def of(cls, scans: ScanSet) -> Survey:
         survey = cls(scans)
+        check_patterns(scans.data.any_of_in, scans.paths, "data.any_of_in")
         for path in scans.paths[:: 1 + len(scans.paths) // _SURVEYED if scans.names else 1]:
             survey._add(path)
         return survey
@@ -42,40 +49,61 @@ class Survey:
     def _add(self, path: Path) -> None:
         cloud, codes, counted = self.scans.read_in_metres(path)
         self.sizes[path] = len(cloud)
-        counted &= ~las.is_left_out(cloud.fields, len(cloud), las_codes=False)
-        own, numbers = np.unique(codes[counted], return_counts=True)
-        self.counts.update(dict(zip(own.tolist(), numbers.tolist(), strict=True)))
-        self.spacings += filter(None, [point_spacing(cloud.points)])
+        self.checksum = zlib.crc32(np.ascontiguousarray(codes, np.int64).data, self.checksum)
+        self.checksum = zlib.crc32(cloud.points[::97].tobytes(), self.checksum)
+        is_seen, vague = ~self.scans.left_out(cloud, False), self.scans.data.vague_codes(path)
+        if not is_seen.any():
+            return
+        own, numbers = np.unique(codes[counted & is_seen], return_counts=True)
+        for code, count in zip(own.tolist(), numbers.tolist(), strict=True):
+            self.possible.update(vague.get(code, [code]))
+            if code in vague.get(code, [code]):
+                self.counts[code] += count
+        points = cloud.points[is_seen]
+        self.spacings += filter(None, [point_spacing(points)])
         self.common_fields = tuple(n for n in self.common_fields if np.any(cloud.fields.get(n, 0)))
-        self.las_votes.append(las.look_like_las(cloud.points, codes))
-        self.flat_votes.append(evident_up(cloud.points) == "z")
+        stored = cloud.fields[self.scans.data.label_field][is_seen]
+        self.las_votes.append(las.look_like_las(points, stored))
+        self.flat_votes.append(evident_up(points) == "z")
 
     @property
     def las_codes(self) -> bool:
-        """As the recipe says; or as the name of code 2 does; or else as most scans suggest."""
+        """As the recipe says; or the name of code 2, if it has one; or else most scans."""
         data, names = self.scans.data, self.scans.names
         if data.las_codes is not None:
             return data.las_codes
-        if names and "ground" not in names.get(las.GROUND, "").lower():
-            return False
-        return bool(np.mean(self.las_votes) >= 0.5)
+        if names.get(las.GROUND, str(las.GROUND)) != str(las.GROUND):
+            return las.names_ground(names)
+        return bool(2 * sum(self.las_votes) >= max(len(self.las_votes), 1))
 
     @property
     def flat(self) -> bool:
-        return self.las_codes or bool(np.mean(self.flat_votes) > 0.9)
+        return self.las_codes or bool(sum(self.flat_votes) > 0.9 * len(self.flat_votes))
 
     @property
     def typical_size(self) -> float:
         return float(np.mean(list(self.sizes.values())))
 
+    def check_val(self, val: ScanSet, labels: Labels, las_codes: bool) -> None:
+        """Refuse now what would fail, or mislead, only at the first validation."""
+        known = {*labels.names, *val.data.unscored}
+        for path in val.paths[:: 1 + len(val.paths) // _SURVEYED]:
+            cloud, codes, counted = val.read_in_metres(path)
+            own = np.unique(codes[counted & ~val.left_out(cloud, las_codes)]).tolist()
+            if own and {*own} <= {0, las.OTHER} and (las_codes or not {*own} & known):
+                raise ValueError(f"{path}: it is in val, but has no labels besides {own}")
+            if new := {*own} - known - val.data.vague_codes(path).keys():
+                raise ValueError(
+                    f"{path}: it has code {min(new)}, which no training scan has; "
+                    "move a scan with it to train, or add it to data.ignore"
+                )
+
     def labels(self) -> Labels:
-        vague = self.scans.data.vague_codes()
-        found = {*self.counts} - {*vague} | {code for own in vague.values() for code in own}
-        names = self.scans.names or {code: str(code) for code in sorted(found)}
-        if not self.counts or len(names) > MOST_CODES:
+        names = self.scans.names or {code: str(code) for code in sorted(self.possible)}
+        if not self.possible or len(names) > MOST_CODES:
             raise ValueError(
-                f"field {self.scans.data.label_field!r} has {len(self.counts):,} codes besides the "
-                f"ignored ones in the training scans; it should have 1 to {MOST_CODES:,}"
+                f"field {self.scans.data.label_field!r} has {len(self.possible):,} codes besides "
+                f"the ignored ones in the training scans; it should have 1 to {MOST_CODES:,}"
             )
         return Labels(names, {"scan": list(names)}, list(self.scans.ignored))
 
@@ -93,6 +121,12 @@ class Survey:
         if self.scans.data.label_field in inputs.names:
             raise ValueError(f"{self.scans.data.label_field!r} holds the labels, so it is no input")
         return inputs
+
+
+def check_patterns(patterns: Iterable[str], paths: list[Path], key: str) -> None:
+    for pattern in patterns:
+        if not any(path.absolute().match(pattern) for path in paths):
+            raise ValueError(f"no training scan matches {pattern!r} of {key}")
 
 
 def _rounded(value: float) -> float:

@@ -19,10 +19,11 @@ _STAND_INS: dict[int, list[tuple[int, ...]]] = {
     las.GROUND: [(las.GROUND,)],
     las.HIGH_VEGETATION: [las.VEGETATION, (las.OTHER,)],
     las.BUILDING: [(las.BUILDING,), (las.OTHER,)],
-    las.LOW_NOISE: [las.NOISE],
+    las.LOW_NOISE: [(las.LOW_NOISE,), (las.HIGH_NOISE,)],
+    las.HIGH_NOISE: [(las.HIGH_NOISE,), (las.LOW_NOISE,)],
     las.WATER: [(las.WATER,)],
     las.WIRE: [(las.WIRE,)],
-    las.BRIDGE: [(las.BRIDGE,)],
+    las.BRIDGE: [(las.BRIDGE,), (las.OTHER,)],
 }
 
 
@@ -47,6 +48,7 @@ class Targets:
     ) -> None:
         own = {code: number for number, code in enumerate(learned.names)}
         self._class_of = own | {code: own[whole] for code, whole in banded.items()}
+        self.las_codes = las_codes
         self._stand_ins = _STAND_INS if las_codes else {}
         generated = [codes for choices in self._stand_ins.values() for codes in choices]
         every = [(number,) for number in own.values()] + [*map(self._classes, [*sets, *generated])]

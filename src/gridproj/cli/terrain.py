@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import gridproj
+from gridproj.cli import common
+from gridproj.cli.common import Device, Force, Inputs, Json, Threads, Units
+
+
+def terrain(
+    files: Inputs,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="A .tif, or a .png for a hillshade.")
+    ],
+    resolution: Annotated[float, typer.Option(help="The side of a cell, in the files' unit.")] = 1,
+    surface: Annotated[
+        bool, typer.Option("--surface", help="The highest points, in place of the ground.")
+    ] = False,
+    canopy: Annotated[
+        bool, typer.Option("--canopy", help="The height of those over the ground.")
+    ] = False,
+    model: Annotated[
+        str | None, typer.Option(help="Find the ground with this model. [default: take class 2]")
+    ] = None,
+    units: Units = None,
+    device: Device = None,
+    threads: Threads = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Write the ground of a survey as one GeoTIFF.
+
+    \b
+    Examples:
+      gridproj terrain labelled --resolution 1 -o dtm.tif
+      gridproj terrain raw/*.laz --model aerial-lidar -o hillshade.png
+      gridproj terrain labelled --canopy --resolution 0.5 -o chm.tif
+    """
+    from gridproj.inference.rasters import Kind, write_raster
+
+    if surface and canopy:
+        raise ValueError("give --surface or --canopy, not both")
+    common.prepare_process(threads)
+    kind: Kind = "surface" if surface else "canopy" if canopy else "terrain"
+    with common.progress(1) as step:
+        step("loading", 0)
+        grid = write_raster(
+            files,
+            output,
+            resolution,
+            kind,
+            model=gridproj.load_model(model, device) if model else None,
+            units=units,
+            overwrite=force,
+            threads=threads,
+            on_progress=lambda done: step("gridding", done),
+        )
+    text = f"{output}: the {kind}, in {grid.columns:,} x {grid.rows:,} cells of {grid.cell:g}"
+    common.report({"output": str(output), "kind": kind} | grid._asdict(), text, as_json)

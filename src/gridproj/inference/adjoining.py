@@ -1,0 +1,106 @@
+"""Which files are parts of one survey, judged by their bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_DEEPEST_OVERLAP = 0.2  # as a share of the smaller file, both ways; tiles with buffers have less
+_MOST_POINTS, _MOST_FILES = 20_000_000, 64  # in a group
+_LEAF = 32
+
+
+class Footprint(NamedTuple):
+    bounds: tuple[float, float, float, float]
+    """West, south, east and north, in metres."""
+    frame: Hashable
+    """Files are in one place only if this is the same, as their CRS must be."""
+    size: int
+
+
+class Group(NamedTuple):
+    """Files, by number, that are labelled as one scan, and those whose edges they also see."""
+
+    own: list[int]
+    around: list[int]
+
+
+def groups_of(footprints: Sequence[Footprint], reach: float) -> list[Group]:
+    """Each file is in exactly one. A file that lies on top of another is alone, and sees none."""
+    frames: dict[Hashable, list[int]] = {}
+    for number, footprint in enumerate(footprints):
+        frames.setdefault(footprint.frame, []).append(number)
+    bounds = np.array([footprint.bounds for footprint in footprints]).reshape(-1, 4)
+    sizes, groups = np.array([footprint.size for footprint in footprints]), []
+    for numbers in frames.values():
+        rows = np.array(numbers)
+        near = dict(_neighbours(bounds, rows, rows, reach))
+        apart = {number: others for number, others in near.items() if others is not None}
+        groups += [Group([number], []) for number in numbers if number not in apart]
+        for component in _components(apart):
+            for own in _pieces(bounds, sizes, np.array(component)):
+                around = {other for number in own for other in apart[number] if other in apart}
+                groups.append(Group(own, sorted(around - {*own})))
+    return sorted(groups)
+
+
+def _halves(bounds: NDArray[Any], rows: NDArray[Any]) -> list[NDArray[Any]]:
+    middles = bounds[rows, :2] + bounds[rows, 2:]
+    along = middles[:, np.ptp(middles, axis=0).argmax()]
+    return np.array_split(rows[along.argsort(kind="stable")], 2)
+
+
+def _neighbours(
+    bounds: NDArray[Any], rows: NDArray[Any], others: NDArray[Any], reach: float
+) -> Iterator[tuple[int, list[int] | None]]:
+    """For each file, those within reach; or None if it lies on top of one."""
+    hull = np.append(bounds[rows, :2].min(axis=0), bounds[rows, 2:].max(axis=0))
+    others = others[(_overlaps(hull, bounds[others]) >= -reach).all(axis=1)]
+    if len(rows) > _LEAF:
+        for half in _halves(bounds, rows):
+            yield from _neighbours(bounds, half, others, reach)
+        return
+    for row in rows.tolist():
+        # A file in a pile finds that out among the few beside it, and never looks at the rest.
+        if _is_stacked(bounds, row, rows) or _is_stacked(bounds, row, others):
+            yield row, None
+        else:
+            is_near = (_overlaps(bounds[row], bounds[others]) >= -reach).all(axis=1)
+            yield row, others[is_near & (others != row)].tolist()
+
+
+def _overlaps(box: NDArray[Any], boxes: NDArray[Any]) -> NDArray[Any]:
+    """(n, 2), along x and y. A gap is negative."""
+    return np.asarray(np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2]))
+
+
+def _is_stacked(bounds: NDArray[Any], row: int, others: NDArray[Any]) -> bool:
+    box, boxes = bounds[row], bounds[others[others != row]]
+    smaller = np.minimum(box[2:] - box[:2], boxes[:, 2:] - boxes[:, :2])
+    return bool((_overlaps(box, boxes) >= _DEEPEST_OVERLAP * smaller).all(axis=1).any())
+
+
+def _components(near: dict[int, list[int]]) -> Iterator[list[int]]:
+    unseen = {*near}
+    for first in sorted(near):
+        if first in unseen:
+            unseen.remove(first)
+            component = [first]
+            for number in component:  # which grows meanwhile
+                found = [other for other in near[number] if other in unseen]
+                unseen.difference_update(found)
+                component += found
+            yield component
+
+
+def _pieces(bounds: NDArray[Any], sizes: NDArray[Any], rows: NDArray[Any]) -> Iterator[list[int]]:
+    if len(rows) == 1 or (len(rows) <= _MOST_FILES and sizes[rows].sum() <= _MOST_POINTS):
+        yield sorted(rows.tolist())
+        return
+    for half in _halves(bounds, rows):
+        yield from _pieces(bounds, sizes, half)

@@ -1,0 +1,240 @@
+"""Labels many files into a folder, with adjoining scans as one survey."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gridproj import ranks
+from gridproj._errors import cause_of
+from gridproj.inference.adjoining import Footprint, Group, groups_of
+from gridproj.inference.files import OpenFile, Request, label_together
+from gridproj.inference.model import Model
+from gridproj.inference.receipts import Receipt
+from gridproj.inference.scans import ScanModel
+from gridproj.io import WRITABLE, PointCloud, files_in, labelled, naming_file
+from gridproj.io.units import metres_per_unit
+from gridproj.terrain import with_z_up
+
+Result = dict[str, Any]
+
+
+class _Glance(NamedTuple):
+    """What must be known of every file before any is written."""
+
+    footprint: Footprint | None
+    names: list[str]
+    is_taken: bool
+
+
+def label_files(
+    model: Model,
+    sources: Sequence[str | os.PathLike[str]],
+    folder: str | os.PathLike[str],
+    *,
+    field: str | None = None,
+    confidence: bool = False,
+    overwrite: bool = False,
+    threads: int | None = None,
+    on_progress: Callable[[float], None] | None = None,
+    on_result: Callable[[Result], None] | None = None,
+    **options: Any,
+) -> list[Result]:
+    """`label_file` for files, or folders of them. Under torchrun, the ranks share the work.
+
+    Scans that adjoin see each other, so no border shows. Labels go to the same field in all. An
+    output that this input, model and options have already made is skipped.
+
+    Args:
+        on_result: called with each of this rank's results, as soon as it is known.
+
+    Returns:
+        For each file `input` and `output`, and then either `error`, or what `label_file` gives,
+        with `skipped` if an earlier run made it.
+    """
+    request = Request(model, field, confidence, ranks.threads(threads), options)
+    jobs = _jobs(files_in(sources), Path(folder))
+    ranks.connect()
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    own = [(n, _glance(*jobs[n], request, len(jobs))) for n in ranks.share(range(len(jobs)))]
+    glances = [glance for _, glance in sorted(each for part in ranks.gather(own) for each in part)]
+    if field is None and len(jobs) > 1:
+        names = {name for glance in glances for name in glance.names}
+        is_taken = any(glance.is_taken for glance in glances)
+        field = labelled.free_name("prediction", names) if is_taken else "classification"
+    run = _Run(jobs, dataclasses.replace(request, field=field), overwrite, on_result)
+
+    groups, done = ranks.share(_groups(glances, request)), 0
+    total = sum(len(group.own) for group in groups)
+    for group in groups:
+
+        def show(share: float, before: int = done, count: int = len(group.own)) -> None:
+            if on_progress:
+                on_progress((before + share * count) / total)
+
+        run.label(group, show)
+        done += len(group.own)
+    # torchrun stops every rank once one has failed, so none may leave before all are through.
+    results = {n: result for part in ranks.gather(run.results) for n, result in part.items()}
+    return [results[number] for number in range(len(jobs))]
+
+
+def _jobs(paths: list[Path], folder: Path) -> list[tuple[Path, Path]]:
+    """Each file keeps its name, and gets .ply added if its format is only read."""
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder}: with several inputs, the output must be a folder")
+    sources: dict[Path, Path] = {}
+    inputs = {path.resolve() for path in paths}
+    for path in paths:
+        target = folder / (path.name if path.suffix.lower() in WRITABLE else f"{path.name}.ply")
+        if target in sources:
+            raise ValueError(f"{sources[target]} and {path} would both be written to {target}")
+        is_itself = target.exists() and path.exists() and target.samefile(path)
+        if is_itself or target.resolve() in inputs:
+            raise ValueError(f"{target}: it is the input too; choose another output")
+        sources[target] = path
+    return [(path, target) for target, path in sources.items()]
+
+
+def _glance(path: Path, target: Path, request: Request, files: int) -> _Glance:
+    """A file that cannot be read stays alone, and says why when its turn comes."""
+    if files == 1:
+        return _Glance(None, [], False)
+    try:
+        with closing(labelled.open_source(path, target, True, request.threads)) as source:
+            is_las, is_taken = source.las_format is not None, False
+            if request.field is None:
+                codes = request.model.labels.codes
+                is_taken = labelled.label_field(source, None, codes, False) != "classification"
+                is_taken |= any(request.is_taken(each, is_las) for each in source.classes())
+            return _Glance(_footprint(source, request), source.names, is_taken)
+    except Exception:
+        return _Glance(None, [], False)
+
+
+def _footprint(source: labelled.Source, request: Request) -> Footprint | None:
+    if request.model.task != "scans" or not source.size:
+        return None
+    corners = source.corners()
+    scale = metres_per_unit(corners, request.options.get("units"))
+    xy = with_z_up(corners.points * scale, request.options.get("up") or "z")[:, :2]
+    if not np.isfinite(xy).all():
+        return None
+    (west, south), (east, north) = np.sort(xy, axis=0).tolist()
+    crs = corners.crs
+    return Footprint((west, south, east, north), (crs and crs.name, *scale.tolist()), source.size)
+
+
+def _groups(glances: list[_Glance], request: Request) -> list[Group]:
+    placed = {n: glance.footprint for n, glance in enumerate(glances) if glance.footprint}
+    groups, numbers = [Group([n], []) for n in range(len(glances)) if n not in placed], [*placed]
+    if isinstance(request.model, ScanModel):
+        for group in groups_of([*placed.values()], request.model.settings.inputs.sight):
+            groups.append(Group(*([numbers[n] for n in part] for part in group)))
+    return sorted(groups)
+
+
+class _Run:
+    def __init__(
+        self,
+        jobs: list[tuple[Path, Path]],
+        request: Request,
+        overwrite: bool,
+        on_result: Callable[[Result], None] | None,
+    ) -> None:
+        self.jobs, self.request, self.overwrite, self.on_result = (
+            jobs,
+            request,
+            overwrite,
+            on_result,
+        )
+        self.results: dict[int, Result] = {}
+        self._asked = {"model": request.model.fingerprint(), "field": request.field}
+        self._asked |= {"confidence": str(request.confidence), "set of options": _stated(request)}
+
+    def label(self, group: Group, show: Callable[[float], None]) -> None:
+        receipts = {}
+        for number in group.own:
+            receipt = Receipt(*self.jobs[number], self._asked)
+            try:
+                earlier = None if self.overwrite else receipt.result()
+            except Exception as error:
+                self._record(number, {"error": self._cause(number, error)})
+                continue
+            if earlier is None:
+                receipts[number] = receipt
+            else:
+                self._record(number, earlier | {"skipped": True})
+        if receipts:
+            self._label(receipts, [*group.own, *group.around], show)
+
+    def _label(
+        self, receipts: dict[int, Receipt], seen: list[int], show: Callable[[float], None]
+    ) -> None:
+        """Together, or if that fails in halves, until the fault is down to one file."""
+        numbers, is_alone = [*receipts], len(receipts) == 1
+        with ExitStack() as stack:
+            try:
+                files = [
+                    stack.enter_context(closing(OpenFile(*self.jobs[n], self.request, is_alone)))
+                    for n in numbers
+                ]
+                around = self._around([n for n in seen if n not in receipts])
+                with naming_file(files[0].path):
+                    found = label_together(files, around, show)
+            except Exception as error:
+                if is_alone:
+                    self._record(numbers[0], {"error": self._cause(numbers[0], error)})
+                    return
+            else:
+                for number, file, own in zip(numbers, files, found, strict=True):
+                    self._record(number, self._written(number, file, own, receipts[number]))
+                return
+        for half in numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]:
+            self._label({number: receipts[number] for number in half}, seen, show)
+
+    def _written(self, number: int, file: OpenFile, found: Any, receipt: Receipt) -> Result:
+        try:
+            receipt.begin()
+            result = file.write(found, overwrite=True)
+            receipt.finish(result)
+        except Exception as error:
+            return {"error": self._cause(number, error)}
+        return result
+
+    def _around(self, numbers: list[int]) -> Iterator[PointCloud]:
+        """As much of each as can be read. A damaged one has an error of its own."""
+        for number in numbers:
+            try:
+                for cloud in labelled.chunks_of(self.jobs[number][0], self.request.threads):
+                    yield cloud.without_nan_rows()[0]
+            except (ValueError, OSError):
+                continue
+
+    def _cause(self, number: int, error: Exception) -> str:
+        path, target = self.jobs[number]
+        cause = cause_of(error) or f"{type(error).__name__}: {error}".splitlines()[0]
+        return cause if cause.startswith((f"{path}: ", f"{target}: ")) else f"{path}: {cause}"
+
+    def _record(self, number: int, result: Result) -> None:
+        path, target = self.jobs[number]
+        self.results[number] = {"input": str(path), "output": str(target)} | result
+        if self.on_result:
+            self.on_result(self.results[number])
+
+
+def _stated(request: Request) -> str:
+    """The options that differ from their defaults."""
+    return repr(
+        sorted(
+            (k, np.ravel(v).tolist())
+            for k, v in request.options.items()
+            if np.any(v) or k in ("keep", "bands")
+        )
+    )

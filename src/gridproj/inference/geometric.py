@@ -1,0 +1,29 @@
+"""Superpoints of a cloud as it comes from a file, with no model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gridproj import las_codes
+from gridproj.io import PointCloud
+from gridproj.partition import superpoints
+from gridproj.terrain import with_z_up
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+def superpoints_of(
+    cloud: PointCloud, features: NDArray[Any] | None = None, up: str = "z", **options: Any
+) -> NDArray[np.int32]:
+    """`gridproj.superpoints`, with -1 for NaN rows, withheld points and LAS noise."""
+    clean, _ = cloud.without_nan_rows()
+    upright = PointCloud(with_z_up(clean.points, up), clean.fields)
+    is_taken = ~las_codes.is_left_out(clean.fields, len(clean), las_codes.has_las_noise(upright))
+    rows, ids = np.flatnonzero(cloud.valid)[is_taken], np.full(len(cloud), -1, np.int32)
+    if len(rows) or not len(clean):  # which is an error
+        own = None if features is None else features[rows]
+        ids[rows] = superpoints(upright.points[is_taken], own, **options)
+    return ids

@@ -1,0 +1,170 @@
+"""Terrain, surface and canopy rasters of a survey of any size."""
+
+from __future__ import annotations
+
+import math
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+from scipy import ndimage
+
+from gridproj import _checks, ranks
+from gridproj.inference.spill import Box
+from gridproj.inference.surfaces import Surfaces
+from gridproj.io import files_in, geotiff, labelled, naming_file
+from gridproj.io.geotiff import BLOCK, Grid
+from gridproj.io.output import atomic_output, check_output
+from gridproj.io.units import metres_per_unit
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from gridproj.inference.model import Model
+
+Kind = Literal["terrain", "surface", "canopy"]
+SUFFIXES = (".tif", ".tiff", ".png")
+_MOST_CELLS, _MOST_PIXELS = 2 * 10**10, 5 * 10**7  # in a GeoTIFF, and in a picture
+
+
+def write_raster(
+    sources: Sequence[str | os.PathLike[str]],
+    target: str | os.PathLike[str],
+    resolution: float = 1.0,
+    kind: Kind = "terrain",
+    *,
+    model: Model | None = None,
+    units: str | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+    on_progress: Callable[[float], None] | None = None,
+) -> Grid:
+    """Write one GeoTIFF of all the files, or folders of them; or as a .png, its hillshade.
+
+    Args:
+        resolution: the side of a cell, in the files' unit.
+        kind: the ground (class 2), the highest points, or the height of those over the ground.
+        model: finds the ground and the noise first, in place of the files' own classes.
+    """
+    target, paths, threads = Path(target), files_in(sources), ranks.threads(threads)
+    cell = _checks.positive(resolution, "resolution")
+    if kind not in get_args(Kind):
+        raise ValueError(f"kind must be one of {', '.join(get_args(Kind))}, not {kind!r}")
+    if target.suffix.lower() not in SUFFIXES:
+        raise ValueError(f"{target}: the output must end in one of {' '.join(SUFFIXES)}")
+    check_output(target, overwrite)
+    with ExitStack() as stack:
+        clouds = paths
+        if model is not None:
+            folder = stack.enter_context(
+                tempfile.TemporaryDirectory(dir=target.parent, prefix=".gridproj-")
+            )
+            clouds = _labelled(model, paths, Path(folder), units, threads)
+        surfaces, crs, scale = None, None, np.ones(3)
+        for done, (path, cloud_path) in enumerate(zip(paths, clouds, strict=True)):
+            for number, cloud in enumerate(labelled.chunks_of(cloud_path, threads)):
+                with naming_file(path):
+                    if surfaces is None:
+                        crs, scale = cloud.crs, metres_per_unit(cloud, units)
+                        surfaces = stack.enter_context(
+                            closing(Surfaces(cell, 1 / scale[0], target.parent, threads))
+                        )
+                    elif number == 0 and crs and cloud.crs and cloud.crs.to_2d() != crs.to_2d():
+                        raise ValueError(f"its CRS is {cloud.crs.name}, and the others' {crs.name}")
+                    surfaces.add(cloud)
+            if on_progress:
+                on_progress(0.6 * (done + 1) / len(paths))
+        if surfaces is None or not surfaces.tops.size:
+            raise ValueError(f"{paths[0]}: there are no points")
+        if kind != "surface" and not surfaces.ground.size:
+            advice = "" if model else "; to find it, give a model, as in --model aerial-lidar"
+            raise ValueError(f"{paths[0]}: no point is ground (class 2){advice}")
+        is_picture = target.suffix.lower() == ".png"
+        grid = _grid(surfaces.tops.bounds(), cell, _MOST_PIXELS if is_picture else _MOST_CELLS)
+        blocks = _blocks(surfaces, grid, kind, on_progress)
+        with atomic_output(target, overwrite) as file:
+            if is_picture:
+                _write_hillshade(file, grid, blocks, scale[2] / scale[0])
+            else:
+                geotiff.write(file, grid, crs, blocks)
+    return grid
+
+
+def _labelled(
+    model: Model, paths: list[Path], folder: Path, units: str | None, threads: int
+) -> list[Path]:
+    from gridproj.inference.delivery import label_files
+
+    if model.task != "scans" or not model.settings.las_codes:
+        raise ValueError("terrain needs a model whose codes are LAS's, such as aerial-lidar")
+    results = label_files(
+        model, paths, folder, field="classification", units=units, threads=threads
+    )
+    if errors := [result["error"] for result in results if "error" in result]:
+        raise ValueError(errors[0])
+    return [Path(result["output"]) for result in results]
+
+
+def _grid(bounds: Box, cell: float, most: int) -> Grid:
+    """Its lines are at whole multiples of the cell, so that the rasters of a survey all align."""
+    west, south, east, north = (math.floor(edge / cell) for edge in bounds)
+    grid = Grid(west * cell, (north + 1) * cell, cell, north + 1 - south, east + 1 - west)
+    if grid.rows * grid.columns > most:
+        raise ValueError(
+            f"the raster would have {grid.columns:,} x {grid.rows:,} cells, over the {most:,} that "
+            "its format may; give a greater resolution, or only files that lie together"
+        )
+    return grid
+
+
+def _blocks(
+    surfaces: Surfaces, grid: Grid, kind: Kind, on_progress: Callable[[float], None] | None
+) -> Iterator[NDArray[np.float32] | None]:
+    for top in range(0, grid.rows, BLOCK):
+        for left in range(0, grid.columns, BLOCK):
+            x = grid.west + (np.arange(left, min(left + BLOCK, grid.columns)) + 0.5) * grid.cell
+            y = grid.north - (np.arange(top, min(top + BLOCK, grid.rows)) + 0.5) * grid.cell
+            yield _block(surfaces, x, y, kind)
+        if on_progress:
+            on_progress(0.6 + 0.4 * top / grid.rows)
+
+
+def _block(
+    surfaces: Surfaces, x: NDArray[Any], y: NDArray[Any], kind: Kind
+) -> NDArray[np.float32] | None:
+    box = Box(x[0], y[-1], x[-1], y[0]).grown(surfaces.cell / 2)
+    if not surfaces.has_points(box):
+        return None
+    places = np.stack([*np.meshgrid(x, y), np.zeros((len(y), len(x)))], axis=-1)
+    is_surveyed = surfaces.is_surveyed(box, places.reshape(-1, 3)).reshape(len(y), len(x))
+    if not is_surveyed.any():
+        return None
+    is_surveyed = is_surveyed if is_surveyed.all() else ndimage.binary_fill_holes(is_surveyed)
+    places, block = places[is_surveyed], np.full((BLOCK, BLOCK), np.nan, np.float32)
+    heights = surfaces.terrain(box, places) if kind == "terrain" else surfaces.top(box, places)
+    if kind == "canopy":
+        heights = (heights - surfaces.terrain(box, places)).clip(min=0)
+    block[: len(y), : len(x)][is_surveyed] = heights
+    return block
+
+
+def _write_hillshade(file: Any, grid: Grid, blocks: Iterator[Any], upright: float) -> None:
+    """Lit from the north-west, and clear where there is no data."""
+    from matplotlib.image import imsave
+
+    empty, across = np.full((BLOCK, BLOCK), np.nan, np.float32), -(-grid.columns // BLOCK)
+    every = [empty if block is None else block for block in blocks]
+    heights = np.block([every[first : first + across] for first in range(0, len(every), across)])
+    heights = np.pad(heights[: grid.rows, : grid.columns], 1, "edge")
+    south, east = (
+        np.nan_to_num(each[1:-1, 1:-1]) for each in np.gradient(heights, grid.cell / upright)
+    )
+    light = (0.5 * east + 0.5 * south + 0.5**0.5) / np.sqrt(1 + east**2 + south**2)
+    grey, alpha = 255 * light.clip(0, 1), 255 * np.isfinite(heights[1:-1, 1:-1])
+    imsave(
+        file, np.dstack([each.astype(np.uint8) for each in (grey, grey, grey, alpha)]), format="png"
+    )

@@ -1,0 +1,64 @@
+"""What a caller may ask of a model of scans."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridproj import _checks
+from gridproj.features.scan_settings import Rules, ScanSettings
+from gridproj.las_codes import GROUND, HIGH_VEGETATION
+from gridproj.terrain import with_z_up
+
+_TILE, _TILE_WITH_SUPERPOINTS = 300_000, 1_000_000  # superpoints change with where a tile ends
+_MOST_KEPT = 255
+
+
+@dataclass(frozen=True)
+class ScanOptions:
+    """As `ScanModel.predict` and `ScanModel.segment` describe them."""
+
+    units: str | None = None
+    up: str | None = None
+    seed: int = 0
+    tile: int | None = None
+    keep: Sequence[int] = ()
+    bands: Sequence[float] | None = None
+    height: bool = False
+
+    def checked(self, settings: ScanSettings, classes: Sequence[int]) -> ScanOptions:
+        """With the default tile filled in, or a ValueError."""
+        with_z_up(np.zeros((1, 3)), self.up or "z")
+        usual = _TILE_WITH_SUPERPOINTS if settings.has_superpoints else _TILE
+        tile = _checks.integer(usual if self.tile is None else self.tile, "tile", 10_000)
+        keep = sorted({*_checks.codes(self.keep, "the codes to keep").ravel().tolist()})
+        if len(keep) > _MOST_KEPT:
+            raise ValueError(f"keep takes at most {_MOST_KEPT} codes, not {len(keep):,}")
+        if self.height and not (settings.las_codes and GROUND in (*classes, *keep)):
+            raise ValueError(
+                f"heights need a model whose codes are LAS's, with {GROUND} for ground"
+            )
+        self.rules(settings)
+        return dataclasses.replace(self, seed=_checks.seed(self.seed), tile=tile, keep=tuple(keep))
+
+    def rules(self, settings: ScanSettings) -> Rules:
+        """The model's, with the caller's bands of vegetation."""
+        rules = settings.rules
+        if self.bands is None:
+            return rules
+        usual = rules.bands.get(HIGH_VEGETATION)
+        if not usual:
+            raise ValueError(
+                "bands is for a model that splits vegetation by height, and this does not"
+            )
+        tops = _checks.numeric(self.bands, "bands").astype(float)
+        if tops.shape != (len(usual),) or not (np.diff(tops, prepend=0) >= 0).all():
+            raise ValueError(
+                f"bands takes {len(usual)} rising heights in metres, such as "
+                f"{','.join(map(str, sorted(usual.values())))}; not {self.bands}"
+            )
+        own = dict(zip(sorted(usual, key=usual.__getitem__), tops.tolist(), strict=True))
+        return dataclasses.replace(rules, bands=rules.bands | {HIGH_VEGETATION: own})

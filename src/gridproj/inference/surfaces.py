@@ -1,0 +1,158 @@
+"""The ground and the top of a survey, as heights on any block of a grid."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import ndimage
+
+from gridproj import las_codes
+from gridproj._core import core
+from gridproj.inference.spill import Box, SpillFile
+from gridproj.io import PointCloud
+from gridproj.terrain import fitted_planes
+from gridproj.voxels import scan_points
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_RECORD = np.dtype([("xyz", "f8", 3)])
+_COARSE, _WIDEST_GAP = 4.0, 250.0  # metres
+
+
+class Surfaces:
+    """Keeps a few points for each cell, in memory or in nameless files in `folder`.
+
+    Args:
+        cell: the side of the grid's cells, in the unit of the points.
+        metre: the length of a metre in that unit.
+    """
+
+    def __init__(self, cell: float, metre: float, folder: Path, threads: int) -> None:
+        self.cell, self.threads = cell, threads
+        self.coarse, self.reach = max(_COARSE * metre, 2 * cell), max(_WIDEST_GAP * metre, 8 * cell)
+        self._files = [SpillFile(_RECORD, folder) for _ in range(4)]
+        self.ground, self.tops, self._coarse_ground, self._coarse_tops = self._files
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close()
+
+    def add(self, cloud: PointCloud) -> None:
+        is_seen = cloud.valid & ~las_codes.is_left_out(cloud.fields, len(cloud), las_codes=True)
+        if not is_seen.any():
+            return
+        points = scan_points(cloud.points.compress(is_seen, 0)).astype(np.float64, copy=False)
+        self._keep(self.tops, tops := _highest(points, self.cell))
+        self._keep(self._coarse_tops, _highest(tops, self.coarse))
+        is_ground = np.asarray(cloud.fields.get("classification", 0)) == las_codes.GROUND
+        if (is_ground := (is_ground & is_seen)[is_seen]).any():
+            self._keep(
+                self.ground, ground := self._means(points.compress(is_ground, 0), self.cell / 2)
+            )
+            self._keep(self._coarse_ground, self._means(ground, self.coarse))
+
+    def _means(self, points: NDArray[Any], side: float) -> NDArray[np.float64]:
+        return core.voxelize(points, (side, side, np.inf), self.threads)[1]
+
+    def _keep(self, file: SpillFile, points: NDArray[np.float64]) -> None:
+        file.add(np.ascontiguousarray(points).view(_RECORD)[:, 0], self.threads)
+
+    def has_points(self, box: Box) -> bool:
+        """Within reach of a box."""
+        return bool(len(self._coarse_tops.within(box.grown(self.reach))))
+
+    def is_surveyed(self, box: Box, places: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Whether each of (n, 3) places in a box is among the points, or in a lake among them."""
+        tops = _points(self._coarse_tops, box.grown(self.reach))
+        covered, cell_of = self._occupied(tops, box)
+        covered = ndimage.binary_closing(covered, np.ones((5, 5)))
+        covered = ndimage.binary_fill_holes(covered)
+        at, square = cell_of(places), np.ones((3, 3))
+        is_inside = ndimage.binary_erosion(covered, square)[at]
+        edge = np.flatnonzero(ndimage.binary_dilation(covered, square)[at] & ~is_inside)
+        if len(edge) and len(near := _points(self.tops, box.grown(3 * self.coarse))):
+            rows, gaps = self._nearest(near, places[edge], 16)
+            x, y, _ = (near.take(rows, 0) - places[edge, None]).T
+            bearings = np.sort(np.arctan2(y, x), axis=0)
+            is_ringed = (
+                np.diff(bearings, axis=0, append=bearings[:1] + 2 * np.pi).max(axis=0) < np.pi
+            )
+            is_inside[edge] = is_ringed | (gaps[:, 0] < 0.75 * self.cell)
+        return np.asarray(is_inside)
+
+    def top(self, box: Box, places: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The highest point of each place's cell, or else of the nearest cell that has one."""
+        near = _points(self.tops, box.grown(3 * self.coarse))
+        tops = (
+            _highest(near, self.cell)
+            if len(near)
+            else _points(self._coarse_tops, box.grown(self.reach))
+        )
+        middles = (np.floor(tops / self.cell) + 0.5) * self.cell
+        return np.asarray(tops[self._nearest(middles, places, 1)[0][:, 0], 2])
+
+    def terrain(self, box: Box, places: NDArray[np.float64]) -> NDArray[np.float64]:
+        """From planes through the nearest ground, or across a gap from triangles. NaN with none."""
+        coarse, near = (
+            _points(self._coarse_ground, box.grown(self.reach)),
+            _points(self.ground, box.grown(3 * self.coarse)),
+        )
+        if not len(coarse):
+            return np.full(len(places), np.nan)
+        near = near if len(near) else coarse
+        rows, gaps = self._nearest(near, places, 8)
+        heights = fitted_planes(near.take(rows.T, 0) - places, self.cell)[0]
+        is_gap = (gaps[:, 0] > self.coarse / 4) & (gaps[:, 0] > 0.55 * gaps[:, -1])
+        if is_gap.any():
+            occupied, cell_of = self._occupied(coarse, box)
+            rim = coarse[~ndimage.binary_erosion(occupied, np.ones((3, 3)))[cell_of(coarse)]]
+            across = _triangulated(
+                np.vstack([rim, near[np.unique(rows[is_gap, 0])]]), places[is_gap]
+            )
+            heights[is_gap] = np.where(np.isnan(across), heights[is_gap], across)
+        return heights
+
+    def _nearest(self, points: NDArray[Any], places: NDArray[Any], k: int) -> tuple[Any, Any]:
+        """(n, k) rows, and (n, 2) distances to the first and the last, as seen from above."""
+        flat = points * [1, 1, 0]
+        rows = core.k_nearest(flat, places, min(k, len(points)), self.threads)
+        ends = flat.take(rows[:, [0, -1]], 0) - places[:, None]
+        return rows, np.hypot(ends[..., 0], ends[..., 1])
+
+    def _occupied(self, points: NDArray[Any], box: Box) -> tuple[NDArray[np.bool_], Any]:
+        """A coarse raster as far as `reach` around a box, and the function that indexes it."""
+        first = np.floor((np.array(box[:2]) - self.reach) / self.coarse) - 4
+
+        def cell_of(places: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+            return tuple((np.floor(places[:, :2] / self.coarse) - first).astype(int).T)
+
+        occupied = np.zeros(np.ravel(cell_of(np.array([box[2:]]) + self.reach)) + 5, bool)
+        occupied[cell_of(points)] = True
+        return occupied, cell_of
+
+
+def _points(file: SpillFile, box: Box) -> NDArray[np.float64]:
+    return np.ascontiguousarray(file.within(box)["xyz"])
+
+
+def _highest(points: NDArray[np.float64], side: float) -> NDArray[np.float64]:
+    """Of each column: the lowest, once all are turned over and pressed into one layer of cubes."""
+    pressed = points.copy()
+    pressed[:, 2] = (points[:, 2].max() - points[:, 2]) * (side / 2 / (np.ptp(points[:, 2]) or 1))
+    return points.take(core.lowest_points(pressed, side), 0)
+
+
+def _triangulated(corners: NDArray[Any], places: NDArray[Any]) -> NDArray[np.float64]:
+    """Heights on the Delaunay triangles of some points, or NaN outside them."""
+    from scipy.interpolate import LinearNDInterpolator
+    from scipy.spatial import QhullError
+
+    origin = corners[0, :2]
+    try:
+        surface = LinearNDInterpolator(corners[:, :2] - origin, corners[:, 2])
+    except QhullError:  # they are too few, or in a line
+        return np.full(len(places), np.nan)
+    return np.asarray(surface(places[:, :2] - origin))

@@ -1,0 +1,86 @@
+"""Fine-tuning a model of scans without unlearning what the new data lacks."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gridproj.inference.scans import ScanModel
+from gridproj.inference.torch_runtime import TorchRuntime
+from gridproj.labels import Labels
+from gridproj.nn.layers import rows_of
+from gridproj.nn.scan_network import ScanNetwork
+from gridproj.training.crops import Cropping
+
+_MOST_POINTS = 3000
+
+
+def extended(base: ScanModel, labels: Labels, las_codes: bool) -> Labels | None:
+    """The model's classes and then the data's new ones, unless its codes mean other things."""
+    old = base.labels.names
+    named = {code: name for code, name in labels.names.items() if name != str(code)}
+    shared = old.keys() & labels.names.keys()
+    clash = any(named[c].lower() != old[c].lower() != str(c) for c in shared & named.keys())
+    if not (las_codes and base.settings.las_codes) and (clash or not shared):
+        return None
+    names = old | {code: name for code, name in labels.names.items() if code not in old} | named
+    return Labels(names, {"scan": list(names)}, labels.ignored)
+
+
+def for_rehearsal(cropping: Cropping) -> Cropping:
+    """Generated scenes, of every density and with every fault."""
+    changes: dict[str, Any] = {
+        "generated": 1.0,
+        "thin": 0.005,
+        "hide": 0.35,
+        "jitter": 0.05,
+        "noise": 0.2,
+    }
+    return dataclasses.replace(cropping, points=min(cropping.points, _MOST_POINTS), **changes)
+
+
+class Teacher:
+    """The model as it was. Its classes are the first of the new one's, in the same order."""
+
+    def __init__(self, base: ScanModel) -> None:
+        network = TorchRuntime.load(base.settings, base.labels, base.runtime.weights()).network
+        assert isinstance(network, ScanNetwork)
+        self.network = network.requires_grad_(False)
+
+    @torch.no_grad()
+    def logits(self, batch: Mapping[str, Any], graph: Mapping[str, Tensor] | None) -> list[Tensor]:
+        """Of the context's voxels, if any; then of the finest, unless MuGNet lacks its graph."""
+        self.network.to(batch["truth"].device)
+        arrays, found = dict(batch["pyramid"]), []
+        if "context" in batch:
+            context = self.network.see_context(batch["context"])
+            arrays["context"] = rows_of(context["features"], batch["context_rows"])
+            found.append(context["logits"])
+        embedded = self.network.embed(arrays)
+        if not self.network.has_superpoints:
+            found.append(embedded["logits"])
+        elif graph is not None and self.network.mugnet is not None:
+            features = embedded["features"][: len(batch["truth"])]
+            found.append(self.network.classify({**graph, "features": features})["logits"])
+        return found
+
+
+def agreement_loss(logits: Tensor, taught: Tensor, is_generated: Tensor, on_real: float) -> Tensor:
+    """The divergence from the teacher's probabilities.
+
+    A generated scene has none of the new classes. In a real one, only the old ones are compared.
+
+    Args:
+        on_real: the weight of real voxels, beside 1 for generated ones.
+    """
+    logits, known = logits.float(), taught.shape[1]
+    wanted = taught[: len(logits)].float().log_softmax(1)
+    own = torch.where(
+        is_generated[:, None], logits.log_softmax(1)[:, :known], logits[:, :known].log_softmax(1)
+    )
+    weights = torch.where(is_generated, 1.0, on_real)
+    return ((wanted.exp() * (wanted - own)).sum(1) * weights).sum() / weights.sum().clamp(min=1)
