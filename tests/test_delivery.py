@@ -2,9 +2,11 @@
 
 import json
 import shutil
+from collections import Counter
 from html.parser import HTMLParser
 
 import landscapes
+import laspy
 import numpy as np
 import pytest
 from command import run
@@ -19,6 +21,7 @@ from gridproj.inference.files import label_file
 
 TOWN, CLASSES = landscapes.town(30_000)
 TOWN = TOWN.round(3)
+EAST = np.ptp(TOWN, axis=0) * [1, 0, 0]
 
 
 @pytest.fixture(scope="module")
@@ -69,11 +72,18 @@ def test_groups_agree_with_a_look_at_every_pair(boxes):
         bounds[:, None, :2], bounds[:, :2]
     )
     sides, is_other = bounds[:, 2:] - bounds[:, :2], ~np.eye(len(boxes), dtype=bool)
-    is_stacked = ((overlap >= 0.2 * np.minimum(sides[:, None], sides)).all(2) & is_other).any(1)
+    small, large = np.minimum(sides[:, None], sides), np.maximum(sides[:, None], sides)
+    is_stacked = ((overlap >= np.minimum(0.9 * small, 0.2 * large)).all(2) & is_other).any(1)
     is_near = (overlap >= -30).all(2) & ~is_stacked & ~is_stacked[:, None]
     for own, around in groups:
         assert {*own, *around} == {*own, *np.flatnonzero(is_near[own].any(0))}
         assert len(own) <= 6
+
+
+def test_a_narrow_tile_with_a_buffer_still_adjoins():
+    spans = [(-20, 520), (480, 1020), (980, 1060)]
+    boxes = [(west, south, east, north) for west, east in spans for south, north in spans[:2]]
+    assert groups_of([Footprint(box, None, 1) for box in boxes], 180) == [([*range(6)], [])]
 
 
 @pytest.mark.parametrize("step", [0, 1000])
@@ -115,7 +125,10 @@ def test_only_what_this_run_would_make_is_skipped(model, tmp_path):
     ],
 )
 def test_labels_go_to_one_field_in_all_files(tmp_path, codes, name, field):
-    paths = [write(tmp_path / f"{i}.laz", TOWN[:9000] / 3, own) for i, own in enumerate([0, codes])]
+    paths = [
+        write(tmp_path / f"{i}.laz", (TOWN[:9000] / 3).round(3), own)
+        for i, own in enumerate([0, codes])
+    ]
     results = label_files(gridproj.load_model(name), paths, tmp_path / "out")
     assert [result["field"] for result in results] == [field] * 2
 
@@ -160,6 +173,39 @@ def test_kept_classes_stay_exactly_and_give_the_ground(model, tmp_path):
     assert (codes[CLASSES == 5] == 5).mean() > 0.95
     assert not heights[low].any()
     assert np.median(heights[(CLASSES == 2) & (old == 1)]) == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_raw_tile_beside_kept_ground_gets_its_own(model, tmp_path):
+    paths = [write(tmp_path / "a.laz", TOWN, CLASSES), write(tmp_path / "b.laz", TOWN + EAST)]
+    raw = label_files(model, paths, tmp_path / "out", keep=[2])[1]
+    assert (labels(raw)[CLASSES == 2] == 2).mean() > 0.95
+
+
+def test_an_unreadable_crs_does_not_cost_a_vendor_their_classes(model, tmp_path):
+    for name, east in ("a", 0), ("b", EAST):
+        las = laspy.read(write(tmp_path / f"in/{name}.laz", TOWN + east, CLASSES))
+        las.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr("PROJCS[broken"))
+        las.write(tmp_path / f"in/{name}.laz")
+    results = label_files(model, [tmp_path / "in"], tmp_path / "out", units="m")
+    assert [result["field"] for result in results] == ["prediction"] * 2
+
+
+@pytest.mark.parametrize(("gap", "skipped"), [(1, None), (99, True)])
+def test_a_finished_tile_is_made_again_only_for_a_new_neighbour(model, tmp_path, gap, skipped):
+    paths = [write(tmp_path / "a.laz", TOWN), write(tmp_path / "b.laz", TOWN + gap * EAST)]
+    for sources, expected in (paths[:1], [None]), (paths, [skipped, None]), (paths[1:], [True]):
+        assert [r.get("skipped") for r in label_files(model, sources, tmp_path / "out")] == expected
+
+
+def test_the_counts_are_of_what_is_written(model, tmp_path):
+    las = laspy.create(point_format=1)
+    las.header.scales = [0.001] * 3
+    las.xyz, las.withheld = TOWN, np.arange(len(TOWN)) % 2
+    las.write(tmp_path / "a.las")
+    result = label_file(model, tmp_path / "a.las", tmp_path / "b.las", keep=[64])
+    written = Counter(map(str, np.array(laspy.read(tmp_path / "b.las").classification)))
+    assert (result["field"], result["classes"]) == ("classification", written)
+    assert result["doubtful"] < 0.1 * len(TOWN)
 
 
 def test_the_bands_can_be_set(model):

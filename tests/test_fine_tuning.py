@@ -72,7 +72,14 @@ def test_a_model_with_mugnet_keeps_a_class_with_no_generated_scenes(survey, surv
             [],
             "code 10, which no training scan",
         ),
+        (
+            "val/b.npz",
+            lambda codes: codes + 4 * (codes == 6),
+            ["data.classes={2='ground', 6='building', 10='rail'}"],
+            "code 10, which no training scan",
+        ),
         ("val/b.npz", None, [], "no field 'classification'"),
+        ("val/b.npz", lambda codes: codes, ["data.train=['*/*']", "data.val=['val/*']"], "too"),
         ("test/b.npz", lambda codes: codes, ["data.train=['*/*']"], "it is a test file"),
     ],
 )

@@ -15,6 +15,11 @@ import gridproj
 resource = pytest.importorskip("resource")
 
 
+def prepare(largest_file):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file,) * 2)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job would ignore it
+
+
 def start(folder, arguments, largest_file=resource.RLIM_INFINITY):
     """A write past `largest_file` fails as it does on a full disk."""
     return subprocess.Popen(
@@ -23,7 +28,7 @@ def start(folder, arguments, largest_file=resource.RLIM_INFINITY):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file,) * 2),
+        preexec_fn=lambda: prepare(largest_file),
     )
 
 
@@ -43,10 +48,14 @@ def test_segment(tmp_path):
         gridproj.write(tmp_path / name, gridproj.PointCloud(cloud.points.round(2), cloud.fields))
     inputs, out = [(tmp_path / name).read_bytes() for name in names], tmp_path / "out"
     arguments = ["segment", *names, "--model", "aerial-lidar", "-o", "out"]
-    kill_soon_after(start(tmp_path, arguments), (out / names[0]).exists)
+    kill_soon_after(start(tmp_path, arguments), (out / names[1]).exists)
+    receipts = sum(b'"result"' in path.read_bytes() for path in out.glob(".gridproj/*.json"))
+    for unrecorded in sorted(out.glob("*.laz"))[receipts:]:  # which would be made again
+        unrecorded.unlink()
     finished = {path: path.stat().st_mtime_ns for path in out.glob("*.laz")}
 
-    errors = start(tmp_path, arguments, 20_000).communicate()[1].splitlines()
+    lines = start(tmp_path, arguments, 20_000).communicate()[1].splitlines()
+    errors = [line for line in lines if "no CRS" not in line]
     assert len(errors) == len(names) - len(finished) > 0
     assert all(line.endswith(".laz: File too large") for line in errors), errors
     assert set(out.glob("*.laz")) == set(finished)

@@ -127,13 +127,13 @@ def test_segment_keeps_rows_and_fields_and_needs_no_torch(model, trained, tmp_pa
     )
     assert "1 of 256 rows are NaN" in result.stderr
     facts = [(each["category"], each["field"]) for each in json.loads(result.stdout)]
-    assert facts == [("chair", "prediction"), ("table", "classification")]
+    assert facts == [("chair", "prediction"), ("table", "prediction")]
     a = gridproj.read(tmp_path / "out/a.ply")
     np.testing.assert_array_equal(a.points, points)
     assert np.array_equal(a.fields["classification"], codes > 10)
     expected = np.insert(model.predict(np.delete(points, 5, axis=0)), 5, -1)
     assert np.array_equal(a.fields["prediction"], expected)
-    assert set(gridproj.read(tmp_path / "out/b.xyz.ply").fields["classification"]) == {700, -5}
+    assert set(gridproj.read(tmp_path / "out/b.xyz.ply").fields["prediction"]) == {700, -5}
     assert_one_line_error(
         run(tmp_path, "segment", "a.ply", "--model", trained, "-o", ".", "--force"), "input"
     )

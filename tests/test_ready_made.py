@@ -50,7 +50,7 @@ def test_each_is_small_and_has_its_recipe_and_card(name):
     path, facts = store.find_model(name), gridproj.load_model(name).facts
     assert path.stat().st_size < 5e6
     trained = load_recipe(name, earlier=facts["recipe"])  # how it ran is no part of what it is
-    training = dataclasses.replace(trained.training, threads=None, validations=5)
+    training = dataclasses.replace(trained.training, threads=None, validations=5, workers=None)
     assert load_recipe(name) == dataclasses.replace(trained, training=training)
     card = path.with_name("README.md").read_text()
     assert ("non-commercial" in card) == store.is_for_research(name)

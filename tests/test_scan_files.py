@@ -122,7 +122,8 @@ def test_a_bad_file_stops_no_other_and_a_second_run_skips(tmp_path):
     arguments = "segment", "a.laz", "bad.laz", "c.laz", "--model", "aerial-lidar", "-o", "out"
     first = run(tmp_path, *arguments)
     assert (first.returncode, first.stdout.count("'classification'")) == (1, 2)
-    assert [line.split()[1] for line in first.stderr.splitlines()] == ["bad.laz:"]
+    errors = [line for line in first.stderr.splitlines() if "withheld or noise" not in line]
+    assert [line.split()[1] for line in errors] == ["bad.laz:"]
     (tmp_path / "bad.laz").write_bytes(whole)
     second = json.loads(run(tmp_path, *arguments, "--json").stdout)
     assert ["skipped" in each for each in second] == [True, False, True]

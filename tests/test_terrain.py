@@ -43,9 +43,9 @@ def write_survey(folder, crs="EPSG:2154+5720", classified=True, density=3):
 def read(path):
     """Heights, and the places of their cells from ORIGIN."""
     with tifffile.TiffFile(path) as file:
-        heights, keys = file.asarray(), file.geotiff_metadata
-    rows, columns = (np.indices(heights.shape) + 0.5) * keys["ModelPixelScale"][0]
-    west, north = np.array(keys["ModelTiepoint"][3:5]) - ORIGIN[:2]
+        heights, keys = file.asarray(), {tag.name: tag.value for tag in file.pages[0].tags}
+    rows, columns = (np.indices(heights.shape) + 0.5) * keys["ModelPixelScaleTag"][0]
+    west, north = np.array(keys["ModelTiepointTag"][3:5]) - ORIGIN[:2]
     return np.where(heights == -9999, np.nan, heights), west + columns, north - rows
 
 
@@ -60,6 +60,19 @@ def test_the_ground_runs_on_under_roofs_and_lakes_and_ends_with_the_survey(tmp_p
     assert abs(errors).max() < 0.3 / density**0.5 + 0.15
     assert np.median(abs(errors)) < 0.02
     assert np.isnan(heights[(x > 248 + edge) & (y > 68 + edge)]).all()
+
+
+def test_a_river_is_level_across_the_border_of_two_blocks(tmp_path):
+    x, y = np.random.default_rng(0).random((2, 200_000)) * [[700], [80]]
+    bank = abs(x - 512) - 40
+    points = np.column_stack([x, y, 10 + bank.clip(0, 6)]) + ORIGIN
+    is_there = (bank > 0) | (abs(y - 40) > 35)  # two bridges, so that it is within the survey
+    cloud = gridproj.PointCloud(points, {"classification": np.where(bank > 0, 2, 17)})[is_there]
+    gridproj.write(tmp_path / "river.npz", cloud)
+    write_raster([tmp_path / "river.npz"], tmp_path / "a.tif")
+    heights, x, y = read(tmp_path / "a.tif")
+    water = heights[(abs(x - 512) < 35) & (abs(y - 40) < 30)]
+    assert np.quantile(abs(water - 10), 0.95) < 0.5  # a bank's mean would put it 2 m higher
 
 
 def test_surface_canopy_and_hillshade(tmp_path):
@@ -87,6 +100,18 @@ def test_raw_tiles_need_a_model(tmp_path):
     heights, x, y = read(tmp_path / "a.tif")
     assert np.nanquantile(abs(heights - ground(x, y)), 0.98) < 0.3
     assert {path.name for path in tmp_path.iterdir()} == {"w.laz", "e.laz", "a.tif"}
+
+
+def test_a_raw_tile_among_classified_ones_is_named(tmp_path):
+    write_survey(tmp_path, density=0.1)
+    raw = laspy.read(tmp_path / "e.laz")
+    raw.user_data, raw.classification = np.array(raw.classification), np.ones(len(raw), int)
+    raw.write(tmp_path / "e.laz")
+    with pytest.raises(ValueError, match=r"e\.laz: no point is ground"):
+        write_raster([tmp_path], tmp_path / "a.tif")
+    write_raster([tmp_path / "e.laz"], tmp_path / "a.tif", field="user_data")
+    heights, x, y = read(tmp_path / "a.tif")
+    assert np.nanmedian(abs(heights - ground(x, y))) < 0.1
 
 
 def test_what_cannot_be_one_raster_is_refused(tmp_path):
@@ -119,3 +144,31 @@ def test_the_crs_comes_along(tmp_path, crs):
         len(pyproj.CRS(crs).axis_info),
         -9999,
     )
+
+
+def write_plot(path, east=0, records=()):
+    las = laspy.create(point_format=1)
+    las.xyz = np.random.default_rng(0).random((900, 3)) * [30, 30, 0] + [east, east, 5]
+    las.classification[:] = 2
+    las.vlrs.extend(laspy.VLR("LASF_Projection", number, "", data) for number, data in records)
+    las.write(path)
+
+
+def test_a_survey_may_miss_the_north_west_corner(tmp_path):
+    write_plot(tmp_path / "a.las")
+    write_plot(tmp_path / "b.las", 1500)
+    write_raster([tmp_path], tmp_path / "a.tif")
+    heights = tifffile.imread(tmp_path / "a.tif")
+    assert heights[[0, 600, -9, 9], [0, 600, 9, -9]].tolist() == [-9999, -9999, 5, 5]
+
+
+def test_a_projection_that_only_keys_define_is_copied(tmp_path):
+    keys = {1024: 1, 1025: 2, 2048: 4326, 3072: 32767, 3075: 1, 3076: 9001}
+    rows = [[1, 1, 0, 7], *([key, 0, 1, value] for key, value in keys.items()), [3080, 34736, 1, 0]]
+    records = (34735, np.array(rows, "<u2").tobytes()), (34736, np.array([7.3, 0]).tobytes())
+    write_plot(tmp_path / "a.las", 600_000, records)
+    write_raster([tmp_path], tmp_path / "a.tif")
+    with tifffile.TiffFile(tmp_path / "a.tif") as file:
+        found = file.geotiff_metadata
+    assert (found["GTModelTypeGeoKey"], found["GTRasterTypeGeoKey"]) == (1, 1)
+    assert found["ProjNatOriginLongGeoKey"] == 7.3

@@ -115,6 +115,11 @@ def segment(
     common.say_metres([result["input"] for result in results if result.get("took_metres")])
     done = [result for result in results if "error" not in result]
     lines = [*map(_line, done), *_shares(done, loaded.labels.names)]
+    alone = sum(not result.get("neighbours") for result in done)
+    if loaded.task == "scans" and len(done) > 1 and alone:
+        lines.append(
+            f"{alone:,} of {len(done):,} were labelled alone: they overlap another, or adjoin none"
+        )
     common.report(results, "\n".join(lines), as_json)
     if len(done) < len(results):
         raise typer.Exit(1)
@@ -135,6 +140,7 @@ def _line(result: dict[str, Any]) -> str:
         return f"{result['output']}: it is done, so it was skipped; --force does it again"
     what = f" of a {result['category']}, {result['up']} up" if "category" in result else ""
     where = f", labels in field {result['field']!r}" if result["field"] else ""
+    where += "".join(f", with {name!r}" for name in result.get("added", ()))
     return f"{result['output']}: {result['points'] - result['left_out']:,} points{what}{where}"
 
 

@@ -1,3 +1,5 @@
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +25,9 @@ def terrain(
     model: Annotated[
         str | None, typer.Option(help="Find the ground with this model. [default: take class 2]")
     ] = None,
+    field: Annotated[
+        str | None, typer.Option(help="The field that holds the classes. [default: classification]")
+    ] = None,
     units: Units = None,
     device: Device = None,
     threads: Threads = None,
@@ -42,6 +47,7 @@ def terrain(
     if surface and canopy:
         raise ValueError("give --surface or --canopy, not both")
     common.prepare_process(threads)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # tidily
     kind: Kind = "surface" if surface else "canopy" if canopy else "terrain"
     with common.progress(1) as step:
         step("loading", 0)
@@ -51,6 +57,7 @@ def terrain(
             resolution,
             kind,
             model=gridproj.load_model(model, device) if model else None,
+            field=field,
             units=units,
             overwrite=force,
             threads=threads,

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gridproj.datasets.shapes import ShapeSet, checked_shape
-from gridproj.io import is_cloud, read
+from gridproj.io import is_cloud, read, without_notes
 from gridproj.labels import MOST_CODES, Labels
 
 _SPLIT_OF = {
@@ -68,9 +68,10 @@ def files_of(root: Path, split: str | None, categories: bool = True) -> dict[str
     folders = split_folders(root)
     if split is None:
         found: dict[str, list[Path]] = {}
-        for folder in [folders["val"]] if "val" in folders else folders.values() or [root]:
+        every = [*folders.values()] if folders and categories else [root]  # a split is no category
+        for folder in [folders["val"]] if "val" in folders else every:
             for category, paths in _by_category(folder, categories).items():
-                found.setdefault(category, []).extend(paths)
+                found.setdefault(category, []).extend(without_notes(paths))
         return found
     if split == "test" or "val" in folders:
         return _by_category(folders[split], categories) if split in folders else {}

@@ -30,13 +30,13 @@ class ScanData(Settings):
     label_field: str = "classification"
     classes: dict[int, str] = field(default_factory=dict)
     """The codes to learn, with their names. The default is every code that is not ignored."""
-    map: dict[int, int] = field(default_factory=dict)
-    """Codes of the files that are to be read as others."""
     other: int | None = None
     """The class for codes that `classes` leaves out. Without it they are ignored."""
     ignore: tuple[int, ...] = ()
     ignore_in: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """More ignored codes for the files whose names match a pattern."""
+    map: dict[int, int] = field(default_factory=dict)
+    """Codes of the files that are to be read as others."""
     any_of: dict[int, tuple[int, ...]] = field(default_factory=dict)
     """Codes that stand for any of several classes."""
     any_of_in: dict[str, dict[int, tuple[int, ...]]] = field(default_factory=dict)

@@ -62,9 +62,15 @@ def score_field(
 
 
 def _data_section(model: Model, root: Path, changes: dict[str, Any]) -> dict[str, Any]:
-    """Without the lists of training files, unless this is the folder that they are about."""
+    """Without what it says of particular files, unless these are the files that it means."""
     data: dict[str, Any] = dict(model.facts.get("recipe", {}).get("data", {}))
-    if not all(any(root.glob(pattern)) for pattern in data.get("train", ())):
+
+    def is_own(folder: Path) -> bool:
+        return all(any(folder.glob(pattern)) for pattern in data.get("train", ()))
+
+    if not is_own(root):
+        if not any(map(is_own, root.absolute().parents)):
+            data |= {"any_of_in": {}, "ignore_in": {}}
         data |= {"train": (), "val": (), "map": {}}
     if "ignore" in changes:
         data |= {"ignore_in": {}, "unscored": ()}

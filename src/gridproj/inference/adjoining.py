@@ -10,7 +10,8 @@ import numpy as np
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_DEEPEST_OVERLAP = 0.2  # as a share of the smaller file, both ways; tiles with buffers have less
+_DEEPEST_OVERLAP = 0.2  # as a share of the larger file, both ways; tiles with buffers have less
+_NEARLY_ALL = 0.9  # of the smaller; a narrow tile at a survey's edge sticks out farther
 _MOST_POINTS, _MOST_FILES = 20_000_000, 64  # in a group
 _LEAF = 32
 
@@ -21,6 +22,9 @@ class Footprint(NamedTuple):
     frame: Hashable
     """Files are in one place only if this is the same, as their CRS must be."""
     size: int
+
+    def is_near(self, other: Footprint, reach: float) -> bool:
+        return bool((_overlaps(np.array(self.bounds), np.array([other.bounds])) >= -reach).all())
 
 
 class Group(NamedTuple):
@@ -81,8 +85,10 @@ def _overlaps(box: NDArray[Any], boxes: NDArray[Any]) -> NDArray[Any]:
 
 def _is_stacked(bounds: NDArray[Any], row: int, others: NDArray[Any]) -> bool:
     box, boxes = bounds[row], bounds[others[others != row]]
-    smaller = np.minimum(box[2:] - box[:2], boxes[:, 2:] - boxes[:, :2])
-    return bool((_overlaps(box, boxes) >= _DEEPEST_OVERLAP * smaller).all(axis=1).any())
+    sides, overlaps = (box[2:] - box[:2], boxes[:, 2:] - boxes[:, :2]), _overlaps(box, boxes)
+    is_deep = overlaps >= _DEEPEST_OVERLAP * np.maximum(*sides)
+    is_within = overlaps >= _NEARLY_ALL * np.minimum(*sides)
+    return bool((is_deep | is_within).all(axis=1).any())
 
 
 def _components(near: dict[int, list[int]]) -> Iterator[list[int]]:

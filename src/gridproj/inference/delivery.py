@@ -19,7 +19,7 @@ from gridproj.inference.model import Model
 from gridproj.inference.receipts import Receipt
 from gridproj.inference.scans import ScanModel
 from gridproj.io import WRITABLE, PointCloud, files_in, labelled, naming_file
-from gridproj.io.units import metres_per_unit
+from gridproj.io.units import metres_per_unit, projected_crs
 from gridproj.terrain import with_z_up
 
 Result = dict[str, Any]
@@ -49,14 +49,15 @@ def label_files(
     """`label_file` for files, or folders of them. Under torchrun, the ranks share the work.
 
     Scans that adjoin see each other, so no border shows. Labels go to the same field in all. An
-    output that this input, model and options have already made is skipped.
+    output that this input, model and options have already made is skipped, or made again if it
+    has a new neighbour.
 
     Args:
         on_result: called with each of this rank's results, as soon as it is known.
 
     Returns:
         For each file `input` and `output`, and then either `error`, or what `label_file` gives,
-        with `skipped` if an earlier run made it.
+        with the number of `neighbours` that it saw, and `skipped` if an earlier run made it.
     """
     request = Request(model, field, confidence, ranks.threads(threads), options)
     jobs = _jobs(files_in(sources), Path(folder))
@@ -68,7 +69,7 @@ def label_files(
         names = {name for glance in glances for name in glance.names}
         is_taken = any(glance.is_taken for glance in glances)
         field = labelled.free_name("prediction", names) if is_taken else "classification"
-    run = _Run(jobs, dataclasses.replace(request, field=field), overwrite, on_result)
+    run = _Run(jobs, request, field, overwrite, on_result)
 
     groups, done = ranks.share(_groups(glances, request)), 0
     total = sum(len(group.own) for group in groups)
@@ -78,7 +79,7 @@ def label_files(
             if on_progress:
                 on_progress((before + share * count) / total)
 
-        run.label(group, show)
+        run.label(group, _neighbours(group, glances, request), show)
         done += len(group.own)
     # torchrun stops every rank once one has failed, so none may leave before all are through.
     results = {n: result for part in ranks.gather(run.results) for n, result in part.items()}
@@ -122,13 +123,21 @@ def _footprint(source: labelled.Source, request: Request) -> Footprint | None:
     if request.model.task != "scans" or not source.size:
         return None
     corners = source.corners()
-    scale = metres_per_unit(corners, request.options.get("units"))
+    try:
+        scale = metres_per_unit(corners, request.options.get("units"))
+    except ValueError:
+        return None
     xy = with_z_up(corners.points * scale, request.options.get("up") or "z")[:, :2]
     if not np.isfinite(xy).all():
         return None
     (west, south), (east, north) = np.sort(xy, axis=0).tolist()
-    crs = corners.crs
-    return Footprint((west, south, east, north), (crs and crs.name, *scale.tolist()), source.size)
+    crs, keep = projected_crs(corners), request.options.get("keep", ())
+    # Beside kept ground, a raw tile could be given no ground of its own.
+    keeps = bool(len(keep)) and any(
+        np.isin(each.fields.get("classification", -1), keep).any() for each in source.classes()
+    )
+    frame = crs and crs.name, *scale.tolist(), keeps
+    return Footprint((west, south, east, north), frame, source.size)
 
 
 def _groups(glances: list[_Glance], request: Request) -> list[Group]:
@@ -140,30 +149,43 @@ def _groups(glances: list[_Glance], request: Request) -> list[Group]:
     return sorted(groups)
 
 
+def _neighbours(group: Group, glances: list[_Glance], request: Request) -> dict[int, list[int]]:
+    """For each of a group's own files, the others that it sees."""
+    found: dict[int, list[int]] = {number: [] for number in group.own}
+    places = {n: place for n in (*group.own, *group.around) if (place := glances[n].footprint)}
+    for number in found.keys() & places.keys():
+        own, reach = places[number], request.model.settings.inputs.sight
+        found[number] = [n for n in places if n != number and own.is_near(places[n], reach)]
+    return found
+
+
 class _Run:
     def __init__(
         self,
         jobs: list[tuple[Path, Path]],
         request: Request,
+        field: str | None,
         overwrite: bool,
         on_result: Callable[[Result], None] | None,
     ) -> None:
-        self.jobs, self.request, self.overwrite, self.on_result = (
-            jobs,
-            request,
-            overwrite,
-            on_result,
-        )
+        self.jobs, self.overwrite, self.on_result = jobs, overwrite, on_result
+        self.request = dataclasses.replace(request, field=field)
         self.results: dict[int, Result] = {}
         self._asked = {"model": request.model.fingerprint(), "field": request.field}
-        self._asked |= {"confidence": str(request.confidence), "set of options": _stated(request)}
+        self._asked |= {
+            "choice of confidence": str(request.confidence),
+            "set of options": _stated(request),
+        }
 
-    def label(self, group: Group, show: Callable[[float], None]) -> None:
+    def label(
+        self, group: Group, neighbours: dict[int, list[int]], show: Callable[[float], None]
+    ) -> None:
         receipts = {}
         for number in group.own:
-            receipt = Receipt(*self.jobs[number], self._asked)
+            beside = [self.jobs[other][0] for other in neighbours[number]]
+            receipt = Receipt(*self.jobs[number], self._asked, beside)
             try:
-                earlier = None if self.overwrite else receipt.result()
+                earlier = None if self.overwrite else receipt.result(self.request.field)
             except Exception as error:
                 self._record(number, {"error": self._cause(number, error)})
                 continue
@@ -202,7 +224,7 @@ class _Run:
     def _written(self, number: int, file: OpenFile, found: Any, receipt: Receipt) -> Result:
         try:
             receipt.begin()
-            result = file.write(found, overwrite=True)
+            result = file.write(found, overwrite=True) | {"neighbours": len(receipt.beside)}
             receipt.finish(result)
         except Exception as error:
             return {"error": self._cause(number, error)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -84,7 +85,9 @@ class OpenFile:
                 stays = las_codes.is_left_out(cloud.fields, len(cloud), model.settings.las_codes)
                 self._unseen += int(stays.sum())
                 if (old := cloud.fields.get("classification")) is not None:
-                    self._old.append((first + np.flatnonzero(stays), old[stays]))
+                    rows = np.flatnonzero(stays)
+                    rows = rows[np.isfinite(cloud.points[rows]).all(axis=1)]
+                    self._old.append((first + rows, old[rows]))
                 first += len(cloud)
                 if isinstance(self.source, labelled.WholeFile):
                     cloud, self.valid = cloud.without_nan_rows()
@@ -98,18 +101,15 @@ class OpenFile:
     def write(self, found: Packed, overwrite: bool) -> dict[str, Any]:
         """Returns what `label_file` does."""
         counts, doubtful = found.counts(DOUBTFUL)
-        result = {
+        classes = Counter(dict(zip(found.codes.tolist(), counts.tolist(), strict=True)))
+        result: dict[str, Any] = {
             "points": self.source.size,
             "left_out": self.source.size - len(found.places),
-            "field": None,
-            "classes": {
-                str(c): n for c, n in zip(found.codes.tolist(), counts.tolist(), strict=True) if n
-            },
-            "doubtful": doubtful,
-        } | self.facts
-        if self.request.model.task == "scans":
-            result["withheld_or_noise"] = self._unseen
-        found = found.with_nan_rows(self.valid)
+        }
+        found, field = found.with_nan_rows(self.valid), None
+        old_rows = np.concatenate([np.zeros(0, int), *(rows for rows, _ in self._old)])
+        old_codes = np.concatenate([np.zeros(0, int), *(codes for _, codes in self._old)])
+        doubtful -= int((found.confidence[old_rows] < DOUBTFUL).sum())
         if isinstance(self.source, labelled.WholeFile) and self.target.suffix.lower() == ".png":
             from gridproj import plot
 
@@ -119,17 +119,29 @@ class OpenFile:
                 self.request.model.labels.names,
             )
             save_figure(plot.cloud(upright, found.unpacked(), names=names), self.target, overwrite)
-            return result
-        return result | {"field": self._write_fields(found, overwrite)}
+        else:
+            for_nan = [] if self.valid is None else [-1]
+            codes = np.unique([*self.request.model.labels.codes, *+classes, *for_nan])
+            field = labelled.label_field(self.source, self.request.field, codes, self.is_taken)
+            if field != "classification":
+                old_rows, old_codes = old_rows[:0], old_codes[:0]
+            classes.subtract(found.codes[found.places[old_rows]].tolist())
+            classes.update(old_codes.astype(int).tolist())
+            result["added"] = self._write_fields(found, field, old_rows, old_codes, overwrite)
+        result |= {"withheld_or_noise": self._unseen} if self.request.model.task == "scans" else {}
+        named = {str(code): count for code, count in sorted((+classes).items())}
+        return {**result, "field": field, "classes": named, "doubtful": doubtful, **self.facts}
 
-    def _write_fields(self, found: Packed, overwrite: bool) -> str:
-        """In `classification`, the points that the model left out keep their old codes."""
-        source = self.source
-        field = labelled.label_field(source, self.request.field, found.codes, self.is_taken)
-        old = self._old if field == "classification" else []
-        old_rows = np.concatenate([np.zeros(0, int), *(rows for rows, _ in old)])
-        old_codes = np.concatenate([np.zeros(0, int), *(codes for _, codes in old)])
-        every = np.union1d(found.codes, old_codes)
+    def _write_fields(
+        self,
+        found: Packed,
+        field: str,
+        old_rows: NDArray[Any],
+        old_codes: NDArray[Any],
+        overwrite: bool,
+    ) -> list[str]:
+        """The points in `old_rows` keep their old codes. Returns the other fields that it added."""
+        source, every = self.source, np.union1d(found.codes, old_codes)
         narrow = exactly(every, [np.uint8, np.int16, np.int32, np.int64])
         types = {field: every.dtype if narrow is None else narrow.dtype}
         more: dict[str, NDArray[Any]] = {}
@@ -145,7 +157,7 @@ class OpenFile:
             return {field: codes} | {name: column[rows] for name, column in more.items()}
 
         source.copy_with(types | dict.fromkeys(more, np.dtype(np.float32)), values, overwrite)
-        return field
+        return [*more]
 
 
 def label_file(
@@ -172,7 +184,7 @@ def label_file(
         options: as for the model's `segment`. `height` adds the field `HeightAboveGround`.
 
     Returns:
-        `points`, `left_out` (NaN rows), `field`, `classes` (the points that have each code),
+        `points`, `left_out` (NaN rows), `field`, other `added` fields, `classes` (the points that have each code),
         `doubtful` (those with a confidence under 0.7), and what else was worked out or assumed.
     """
     request = Request(model, field, confidence, ranks.threads(threads), options)

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 from scipy import ndimage
 
-from gridproj import _checks, ranks
+from gridproj import _checks, las_codes, ranks
 from gridproj.inference.spill import Box
 from gridproj.inference.surfaces import Surfaces
-from gridproj.io import files_in, geotiff, labelled, naming_file
+from gridproj.io import PointCloud, files_in, geotiff, labelled, naming_file
 from gridproj.io.geotiff import BLOCK, Grid
 from gridproj.io.output import atomic_output, check_output
-from gridproj.io.units import metres_per_unit
+from gridproj.io.units import metres_per_unit, projected_crs
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -29,6 +29,25 @@ if TYPE_CHECKING:
 Kind = Literal["terrain", "surface", "canopy"]
 SUFFIXES = (".tif", ".tiff", ".png")
 _MOST_CELLS, _MOST_PIXELS = 2 * 10**10, 5 * 10**7  # in a GeoTIFF, and in a picture
+_RAW = (0, las_codes.OTHER, *las_codes.NOISE)
+_ADVICE = "find it with --model aerial-lidar, or name the classes' field, as in --field prediction"
+
+
+class _Frame:
+    """The CRS and the units that all the files must share."""
+
+    def __init__(self) -> None:
+        self.crs: Any = None
+        self.header: Any = None
+        self.scale: NDArray[np.float64] = np.zeros(3)
+
+    def join(self, cloud: PointCloud, units: str | None) -> None:
+        crs, scale = projected_crs(cloud), metres_per_unit(cloud, units)
+        if crs and self.crs and crs.to_2d() != self.crs.to_2d():
+            raise ValueError(f"its CRS is {crs.name}, and the others' {self.crs.name}")
+        if self.scale.any() and not np.allclose(scale, self.scale):
+            raise ValueError("its unit is not the others'; for files with no CRS, give --units")
+        self.crs, self.header, self.scale = self.crs or crs, self.header or cloud.header, scale
 
 
 def write_raster(
@@ -38,6 +57,7 @@ def write_raster(
     kind: Kind = "terrain",
     *,
     model: Model | None = None,
+    field: str | None = None,
     units: str | None = None,
     overwrite: bool = False,
     threads: int | None = None,
@@ -49,6 +69,7 @@ def write_raster(
         resolution: the side of a cell, in the files' unit.
         kind: the ground (class 2), the highest points, or the height of those over the ground.
         model: finds the ground and the noise first, in place of the files' own classes.
+        field: holds the classes, in place of `classification`.
     """
     target, paths, threads = Path(target), files_in(sources), ranks.threads(threads)
     cell = _checks.positive(resolution, "resolution")
@@ -56,6 +77,8 @@ def write_raster(
         raise ValueError(f"kind must be one of {', '.join(get_args(Kind))}, not {kind!r}")
     if target.suffix.lower() not in SUFFIXES:
         raise ValueError(f"{target}: the output must end in one of {' '.join(SUFFIXES)}")
+    if model is not None and field is not None:
+        raise ValueError("give a model or a field, not both")
     check_output(target, overwrite)
     with ExitStack() as stack:
         clouds = paths
@@ -64,34 +87,45 @@ def write_raster(
                 tempfile.TemporaryDirectory(dir=target.parent, prefix=".gridproj-")
             )
             clouds = _labelled(model, paths, Path(folder), units, threads)
-        surfaces, crs, scale = None, None, np.ones(3)
+        surfaces, frame = None, _Frame()
         for done, (path, cloud_path) in enumerate(zip(paths, clouds, strict=True)):
+            is_classified = []
             for number, cloud in enumerate(labelled.chunks_of(cloud_path, threads)):
                 with naming_file(path):
+                    if number == 0:
+                        frame.join(cloud, units)
                     if surfaces is None:
-                        crs, scale = cloud.crs, metres_per_unit(cloud, units)
                         surfaces = stack.enter_context(
-                            closing(Surfaces(cell, 1 / scale[0], target.parent, threads))
+                            closing(Surfaces(cell, 1 / frame.scale[0], target.parent, threads))
                         )
-                    elif number == 0 and crs and cloud.crs and cloud.crs.to_2d() != crs.to_2d():
-                        raise ValueError(f"its CRS is {cloud.crs.name}, and the others' {crs.name}")
-                    surfaces.add(cloud)
+                    surfaces.add(cloud, codes := _codes(cloud, field))
+                is_classified += (
+                    [bool(np.isin(codes, _RAW, invert=True).any())] if len(cloud) else []
+                )
+            if kind != "surface" and model is None and is_classified and not any(is_classified):
+                raise ValueError(f"{path}: no point is ground, or of any class; {_ADVICE}")
             if on_progress:
                 on_progress(0.6 * (done + 1) / len(paths))
         if surfaces is None or not surfaces.tops.size:
             raise ValueError(f"{paths[0]}: there are no points")
         if kind != "surface" and not surfaces.ground.size:
-            advice = "" if model else "; to find it, give a model, as in --model aerial-lidar"
+            advice = "" if model else f"; {_ADVICE}"
             raise ValueError(f"{paths[0]}: no point is ground (class 2){advice}")
         is_picture = target.suffix.lower() == ".png"
         grid = _grid(surfaces.tops.bounds(), cell, _MOST_PIXELS if is_picture else _MOST_CELLS)
         blocks = _blocks(surfaces, grid, kind, on_progress)
         with atomic_output(target, overwrite) as file:
             if is_picture:
-                _write_hillshade(file, grid, blocks, scale[2] / scale[0])
+                _write_hillshade(file, grid, blocks, frame.scale[2] / frame.scale[0])
             else:
-                geotiff.write(file, grid, crs, blocks)
+                geotiff.write(file, grid, frame.crs, frame.header, blocks)
     return grid
+
+
+def _codes(cloud: PointCloud, field: str | None) -> NDArray[Any]:
+    if field is None and "classification" not in cloud.fields:
+        return np.zeros(len(cloud), np.uint8)
+    return cloud.field(field or "classification")
 
 
 def _labelled(

@@ -17,9 +17,13 @@ class Receipt:
 
     Args:
         request: the model and the options, as JSON.
+        beside: the other inputs that it sees.
     """
 
-    def __init__(self, source: Path, target: Path, request: dict[str, Any]) -> None:
+    def __init__(
+        self, source: Path, target: Path, request: dict[str, Any], beside: list[Path]
+    ) -> None:
+        self.beside = beside
         self.source, self.target, self.request = source, target, json.loads(json.dumps(request))
         self.path = (
             target.parent
@@ -27,8 +31,11 @@ class Receipt:
             / f"{hashlib.sha256(bytes(Path(target.name))).hexdigest()[:32]}.json"
         )
 
-    def result(self) -> dict[str, Any] | None:
+    def result(self, field: str | None) -> dict[str, Any] | None:
         """That of the earlier run, if the output is finished. None means that it is to be made.
+
+        Args:
+            field: where this run's labels go, if that is known.
 
         Raises:
             ValueError: if the output is something else.
@@ -50,6 +57,10 @@ class Receipt:
                 k for k, value in self.request.items() if saved["request"].get(k) != value
             ]:
                 cause = f"it was made with another {other[0]}"
+            elif field not in (None, saved["result"]["field"]):
+                cause = "it was made with another field"
+            elif not {*self._neighbours()} <= {*saved["neighbours"]}:
+                return None
             else:
                 return dict(saved["result"])
         except (FileNotFoundError, ValueError, KeyError, TypeError):
@@ -63,7 +74,16 @@ class Receipt:
         self._write({})
 
     def finish(self, result: dict[str, Any]) -> None:
-        self._write({"output": _fingerprint(self.target), "result": result})
+        self._write(
+            {
+                "output": _fingerprint(self.target),
+                "neighbours": self._neighbours(),
+                "result": result,
+            }
+        )
+
+    def _neighbours(self) -> list[str]:
+        return [f"{path.name} {_stamp(path)[:2]}" for path in self.beside]
 
     def _write(self, more: dict[str, Any]) -> None:
         self.path.parent.mkdir(exist_ok=True)

@@ -59,7 +59,10 @@ def write_report(
     tiles, pictures = sorted(map(_figures, results), key=_worst_first), {}
     for number, tile in enumerate(tiles):
         if tile.get("shares"):
-            points, codes = _sample(tile, tile.get("up") or up or "z", ranks.threads(threads))
+            try:
+                points, codes = _sample(tile, tile.get("up") or up or "z", ranks.threads(threads))
+            except (ValueError, OSError):  # it has its figures still
+                continue
             tile["bounds"] = [
                 *points[:, :2].min(axis=0).tolist(),
                 *points[:, :2].max(axis=0).tolist(),

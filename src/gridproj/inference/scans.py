@@ -116,6 +116,8 @@ class ScanModel(Model):
     ) -> Segmentation:
         """What `predict` gives for one cloud, with its confidence and, if asked, its heights."""
         cloud, valid = without_nan_rows(points)
+        if np.size(keep) and not isinstance(points, PointCloud):
+            raise ValueError("keep needs a PointCloud, whose classification it takes")
         options = ScanOptions(units, up, seed, tile, keep, bands, height)
         found = self.label_chunks(
             [cloud], len(cloud), options, threads=threads, on_progress=on_progress

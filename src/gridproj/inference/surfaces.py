@@ -40,22 +40,20 @@ class Surfaces:
         for file in self._files:
             file.close()
 
-    def add(self, cloud: PointCloud) -> None:
-        is_seen = cloud.valid & ~las_codes.is_left_out(cloud.fields, len(cloud), las_codes=True)
+    def add(self, cloud: PointCloud, codes: NDArray[Any]) -> None:
+        fields = cloud.fields | {"classification": codes}
+        is_seen = cloud.valid & ~las_codes.is_left_out(fields, len(cloud), las_codes=True)
         if not is_seen.any():
             return
         points = scan_points(cloud.points.compress(is_seen, 0)).astype(np.float64, copy=False)
         self._keep(self.tops, tops := _highest(points, self.cell))
         self._keep(self._coarse_tops, _highest(tops, self.coarse))
-        is_ground = np.asarray(cloud.fields.get("classification", 0)) == las_codes.GROUND
-        if (is_ground := (is_ground & is_seen)[is_seen]).any():
-            self._keep(
-                self.ground, ground := self._means(points.compress(is_ground, 0), self.cell / 2)
-            )
-            self._keep(self._coarse_ground, self._means(ground, self.coarse))
-
-    def _means(self, points: NDArray[Any], side: float) -> NDArray[np.float64]:
-        return core.voxelize(points, (side, side, np.inf), self.threads)[1]
+        if (is_ground := codes[is_seen] == las_codes.GROUND).any():
+            columns = self.cell / 2, self.cell / 2, np.inf
+            ground = core.voxelize(points.compress(is_ground, 0), columns, self.threads)[1]
+            self._keep(self.ground, ground)
+            # On a bank, the lowest point is at the water's edge, where a mean would lift the lake.
+            self._keep(self._coarse_ground, _lowest(ground, self.coarse))
 
     def _keep(self, file: SpillFile, points: NDArray[np.float64]) -> None:
         file.add(np.ascontiguousarray(points).view(_RECORD)[:, 0], self.threads)
@@ -102,6 +100,7 @@ class Surfaces:
         )
         if not len(coarse):
             return np.full(len(places), np.nan)
+        coarse = _lowest(coarse, self.coarse)
         near = near if len(near) else coarse
         rows, gaps = self._nearest(near, places, 8)
         heights = fitted_planes(near.take(rows.T, 0) - places, self.cell)[0]
@@ -138,11 +137,15 @@ def _points(file: SpillFile, box: Box) -> NDArray[np.float64]:
     return np.ascontiguousarray(file.within(box)["xyz"])
 
 
-def _highest(points: NDArray[np.float64], side: float) -> NDArray[np.float64]:
-    """Of each column: the lowest, once all are turned over and pressed into one layer of cubes."""
-    pressed = points.copy()
-    pressed[:, 2] = (points[:, 2].max() - points[:, 2]) * (side / 2 / (np.ptp(points[:, 2]) or 1))
+def _lowest(points: NDArray[np.float64], side: float, up: int = 1) -> NDArray[np.float64]:
+    """Of each column, found by pressing all the points into one layer of cubes."""
+    pressed, heights = points.copy(), up * points[:, 2]
+    pressed[:, 2] = (heights - heights.min()) * (side / 2 / (np.ptp(heights) or 1))
     return points.take(core.lowest_points(pressed, side), 0)
+
+
+def _highest(points: NDArray[np.float64], side: float) -> NDArray[np.float64]:
+    return _lowest(points, side, up=-1)
 
 
 def _triangulated(corners: NDArray[Any], places: NDArray[Any]) -> NDArray[np.float64]:

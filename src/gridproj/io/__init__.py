@@ -118,10 +118,7 @@ def write(
 
 
 def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
-    """The paths, with each folder replaced by the clouds directly in it.
-
-    Beside LAS or LAZ, files of other formats are a delivery's notes and indexes, and are left out.
-    """
+    """The paths, with each folder replaced by the clouds directly in it."""
     found = []
     for path in map(Path, paths):
         if not path.is_dir():
@@ -130,8 +127,16 @@ def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
         clouds = sorted(each for each in path.iterdir() if is_cloud(each) and each.is_file())
         if not clouds:
             raise ValueError(f"{path}: it has no file that ends in one of {' '.join(READABLE)}")
-        found += [each for each in clouds if _MODULES[each.suffix.lower()] == "las"] or clouds
+        found += without_notes(clouds)
     return found
+
+
+def without_notes(paths: list[Path]) -> list[Path]:
+    """Beside LAS or LAZ, .txt and .csv files are a delivery's notes and indexes."""
+    with_las = {path.parent for path in paths if _MODULES[path.suffix.lower()] == "las"}
+    return [
+        p for p in paths if p.parent not in with_las or p.suffix.lower() not in (".txt", ".csv")
+    ]
 
 
 def is_cloud(path: Path) -> bool:

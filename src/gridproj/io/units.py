@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -40,6 +40,15 @@ def metres_per_unit(cloud: PointCloud, units: str | None) -> NDArray[np.float64]
         raise ValueError(f"its x and y look like degrees; {_REPROJECT}")
     across = keys.get(_HORIZONTAL_KEY, axes[0] if axes else METRES[units or "m"])
     return np.array([across, across, axes[2] if axes[2:] else keys.get(_VERTICAL_KEY, across)])
+
+
+def projected_crs(cloud: PointCloud) -> Any:
+    """Its `pyproj.CRS`; or None if that is missing, unreadable, or only a projection's base."""
+    try:
+        crs = cloud.crs
+    except RuntimeError:
+        return None
+    return None if crs is None or crs.is_geographic else crs
 
 
 def has_unit(cloud: PointCloud) -> bool:

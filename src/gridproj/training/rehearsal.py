@@ -25,7 +25,7 @@ def extended(base: ScanModel, labels: Labels, las_codes: bool) -> Labels | None:
     named = {code: name for code, name in labels.names.items() if name != str(code)}
     shared = old.keys() & labels.names.keys()
     clash = any(named[c].lower() != old[c].lower() != str(c) for c in shared & named.keys())
-    if not (las_codes and base.settings.las_codes) and (clash or not shared):
+    if not (las_codes and base.settings.las_codes) and clash:
         return None
     names = old | {code: name for code, name in labels.names.items() if code not in old} | named
     return Labels(names, {"scan": list(names)}, labels.ignored)

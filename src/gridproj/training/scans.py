@@ -55,10 +55,11 @@ class ScanTask:
         settings = ScanSettings(
             inputs, recipe.partition, recipe.network, recipe.rules, survey.las_codes, survey.flat
         )
+        self._drops_classes = False
         if base and (both := extended(base, labels, survey.las_codes)):
             labels, settings = both, _inherited(settings, base.settings, recipe)
         else:
-            base = None
+            self._drops_classes, base = base is not None, None
         settings.check(labels)
         learned = settings.rules.learned(labels)
         self.targets = Targets(
@@ -66,7 +67,7 @@ class ScanTask:
         )
         self.crops = Crops(survey, inputs, self.targets, recipe.crops)
         if self.val:
-            survey.check_val(self.val, labels, settings.las_codes)
+            survey.check_val(self.val, base.labels.names if base else (), settings.las_codes)
         self.teacher, rehearsal = None, None
         if base and not settings.only_partitions and not self._counts()[: len(base.classes)].all():
             self.teacher = Teacher(base)
@@ -99,6 +100,10 @@ class ScanTask:
         names, las_codes = self.model.labels.names, self.model.settings.las_codes
         train, val = len(self.survey.scans.paths), len(self.val.paths) if self.val else 0
         lines = [f"{train:,} scans to train on, and {val:,} in val"]
+        if len(self.survey.sizes) < train:
+            lines.append(f"points are counted in {len(self.survey.sizes):,} of the scans")
+        if self._drops_classes:
+            lines.append("the recipe names a code otherwise than the model, so the classes are new")
         for code, name in names.items():
             title = f"{code}" if name == str(code) else f"{code} {name}"
             is_noise = las_codes and code in NOISE
@@ -107,7 +112,7 @@ class ScanTask:
                 + ("generated only" if is_noise else f"{self.survey.counts[code]:,} points")
             )
         meaning = "LAS's, so 7 and 18 are noise" if las_codes else "not LAS's"
-        return [*lines, f"the codes are taken to be {meaning}; data.las_codes says otherwise"]
+        return [*lines, f"the codes are taken to be {meaning}; set data.las_codes to change this"]
 
     def _weights(self) -> NDArray[np.float64]:
         """Of each target. A set of classes weighs as little as the commonest in it."""

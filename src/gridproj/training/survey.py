@@ -32,7 +32,7 @@ class Survey:
     possible: set[int] = field(default_factory=set)
     """The codes that any point may have."""
     checksum: int = 0
-    """Of the labels, and of some of the points."""
+    """Of the labels and some of the points, and of the size and time of any scan not read."""
     spacings: list[float] = field(default_factory=list)
     common_fields: tuple[str, ...] = (*COLOUR, "intensity")
     las_votes: list[bool] = field(default_factory=list)
@@ -44,6 +44,9 @@ class Survey:
         check_patterns(scans.data.any_of_in, scans.paths, "data.any_of_in")
         for path in scans.paths[:: 1 + len(scans.paths) // _SURVEYED if scans.names else 1]:
             survey._add(path)
+        for status in [path.stat() for path in scans.paths if path not in survey.sizes]:
+            stamp = f"{status.st_size} {status.st_mtime_ns}".encode()
+            survey.checksum = zlib.crc32(stamp, survey.checksum)
         return survey
 
     def _add(self, path: Path) -> None:
@@ -84,15 +87,22 @@ class Survey:
     def typical_size(self) -> float:
         return float(np.mean(list(self.sizes.values())))
 
-    def check_val(self, val: ScanSet, labels: Labels, las_codes: bool) -> None:
+    def check_val(self, val: ScanSet, inherited: Iterable[int], las_codes: bool) -> None:
         """Refuse now what would fail, or mislead, only at the first validation."""
-        known = {*labels.names, *val.data.unscored}
+        if both := {*val.paths} & {*self.scans.paths}:
+            raise ValueError(f"{min(both)}: it is in val, but data.train matches it too")
+        known = {*self.possible, *inherited, *val.data.unscored}
+        unread = (path for path in self.scans.paths if path not in self.sizes)
         for path in val.paths[:: 1 + len(val.paths) // _SURVEYED]:
             cloud, codes, counted = val.read_in_metres(path)
             own = np.unique(codes[counted & ~val.left_out(cloud, las_codes)]).tolist()
             if own and {*own} <= {0, las.OTHER} and (las_codes or not {*own} & known):
                 raise ValueError(f"{path}: it is in val, but has no labels besides {own}")
-            if new := {*own} - known - val.data.vague_codes(path).keys():
+            new = {*own} - known - val.data.vague_codes(path).keys()
+            while new and (other := next(unread, None)):
+                known.update(np.unique(self.scans.read_in_metres(other)[1]).tolist())
+                new -= known
+            if new:
                 raise ValueError(
                     f"{path}: it has code {min(new)}, which no training scan has; "
                     "move a scan with it to train, or add it to data.ignore"
