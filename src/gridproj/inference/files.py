@@ -184,8 +184,9 @@ def label_file(
         options: as for the model's `segment`. `height` adds the field `HeightAboveGround`.
 
     Returns:
-        `points`, `left_out` (NaN rows), `field`, other `added` fields, `classes` (the points that have each code),
-        `doubtful` (those with a confidence under 0.7), and what else was worked out or assumed.
+        `points`, `left_out` (NaN rows), `field`, other `added` fields, `classes` (the points that
+        have each code), `doubtful` (those with a confidence under 0.7), and what else was worked
+        out or assumed.
     """
     request = Request(model, field, confidence, ranks.threads(threads), options)
     check_output(Path(target), overwrite)
