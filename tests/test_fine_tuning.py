@@ -104,6 +104,23 @@ def test_empty_scans_stop_nothing_and_changed_labels_are_noticed(tmp_path):
         train(*arguments, settings=settings)
 
 
+def test_a_model_of_parts_keeps_the_rows_of_its_codes_and_categories(tmp_path):
+    """Of 16 categories one is left, with a new part. So slow a rate changes nothing."""
+    for seed in range(4):
+        points, parts = gridproj.shapes.chair(512, seed)
+        codes = np.append(99, parts[1:] + 12)
+        write(
+            tmp_path / f"Chair/{seed}.npz", gridproj.PointCloud(points, {"classification": codes})
+        )
+    settings = ["training.epochs=1", "training.batch=2", "training.rate=1e-9", *QUICK[1:]]
+    model = train(
+        "parts", tmp_path, tmp_path / "run", settings=settings, start_from="shapenet-parts"
+    )
+    old, new = gridproj.load_model("shapenet-parts").runtime.weights(), model.runtime.weights()
+    for name, rows in ("unet.head.weight", [12, 13, 14]), ("unet.category.weight", [4]):
+        np.testing.assert_allclose(new[name][: len(rows)], old[name][rows], atol=1e-3)
+
+
 def test_ctrl_c_is_a_keyboard_interrupt(workshop, tmp_path):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -108,12 +108,11 @@ def test_fine_tuning_to_new_classes_keeps_all_but_the_heads(survey, surveyed, tm
     for split, seed in ("train", 4), ("val", 5):
         (tmp_path / split).mkdir()
         gridproj.write(tmp_path / split / "a.npz", town(seed=seed, codes={2: 0, 5: 0, 6: 9}))
+    anew = {"start_from": surveyed, "new_classes": True}
     # So slow a rate leaves the embedder almost as it began.
     settings = ["training.epochs=0.25", "partition.share=0", "training.rate=1e-6"]
-    tuned = train(
-        survey / "recipe.toml", tmp_path, tmp_path / "tuned", settings=settings, start_from=surveyed
-    )
-    assert list(tuned.labels.names) == [0, 9]  # as it shares no code with the old
+    tuned = train(survey / "recipe.toml", tmp_path, tmp_path / "tuned", settings=settings, **anew)
+    assert list(tuned.labels.names) == [0, 9]
     old, new = gridproj.load_model(surveyed).runtime.weights(), tuned.runtime.weights()
     changed = {name for name in old if old[name].shape != new[name].shape}
     assert {name.rsplit(".", 1)[0] for name in changed} == {
@@ -124,9 +123,7 @@ def test_fine_tuning_to_new_classes_keeps_all_but_the_heads(survey, surveyed, tm
     for name in old.keys() - changed:
         assert "running" in name or np.allclose(old[name], new[name], atol=1e-2), name
     settings = ["training.epochs=4", "partition.share=0"]
-    tuned = train(
-        survey / "recipe.toml", tmp_path, tmp_path / "on", settings=settings, start_from=surveyed
-    )
+    tuned = train(survey / "recipe.toml", tmp_path, tmp_path / "on", settings=settings, **anew)
     assert tuned.facts["val"]["miou"] > 80  # a model that says one class has 45
 
 

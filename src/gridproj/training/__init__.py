@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gridproj._extras import require_nn
 from gridproj.inference import load_model, store
@@ -54,6 +54,7 @@ def train(
     checked = load_recipe(recipe, settings, base.describe() if base else None)
     from gridproj.inference.scans import ScanModel
     from gridproj.training.loop import fit
+    from gridproj.training.parent import parent_facts, take_weights
     from gridproj.training.parts import PartTask
     from gridproj.training.run import Run
     from gridproj.training.scans import ScanTask
@@ -61,7 +62,7 @@ def train(
     run = Run(Path(output), overwrite)
     if run.earlier_recipe:
         checked = load_recipe(recipe, settings, earlier=run.earlier_recipe)
-    run.follow(as_json(checked), _parent(str(start_from), base) if base else None)
+    run.follow(as_json(checked), parent_facts(str(start_from), base) if base else None)
     root = Path(data)
     task: Task
     if isinstance(checked, ScanRecipe):
@@ -70,40 +71,8 @@ def train(
     else:
         task = PartTask(checked, root)
     if base and not run.saved:
-        _take_weights(task, base, new_classes)
+        take_weights(task, base, new_classes)
     if on_start:
         on_start(task.summary())
     fit(task, checked.training, run, report)
     return load_model(run.model)
-
-
-def _parent(name: str, base: Model) -> dict[str, Any]:
-    """What a fine-tuned model records of the one that it started from."""
-    terms = (base.facts.get("parent") or {}).get("terms")
-    if name in store.recipes():
-        use = "non-commercial use only" if store.is_for_research(name) else "MIT, with credit"
-        terms = f"{use}; see the card of {name}"
-    return {"name": Path(name).name, "fingerprint": base.fingerprint(), "terms": terms}
-
-
-def _take_weights(task: Task, base: Model, new_classes: bool) -> None:
-    """The layers that name classes keep the base's rows, if its classes come first and stay."""
-    own, known = task.network.state_dict(keep_vars=True), len(base.classes)
-    heads = {id(weight) for layer in task.network.class_layers() for weight in layer.parameters()}
-    kept = task.model.classes[:known] if base.task == "scans" else task.model.classes
-    for name, weight in base.runtime.weights().items():
-        if name not in own:
-            continue
-        target, source = own[name].data, own[name].new_tensor(weight)
-        if id(own[name]) in heads:
-            is_same = kept == base.classes and not new_classes
-            target = target[:known] if base.task == "scans" else target
-            if is_same and target.shape == source.shape:
-                target.copy_(source)
-        elif target.shape == source.shape:
-            target.copy_(source)
-        else:
-            raise ValueError(
-                f"the model to start from has another architecture, as in {name}; "
-                "leave out the settings that change it"
-            )
