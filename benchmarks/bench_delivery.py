@@ -138,7 +138,7 @@ def bench_doubt(model, report):
 def bench_fine_tuning(model, report, tmp_path):
     """On half of a site with no buildings, whose wires are given a code that the model lacks."""
     cloud = gridproj.read(DATA / "sites/val/nl_power_line_val/1.laz")
-    truth = cloud.fields["classification"]
+    truth = cloud.fields["classification"].astype(int)
     cloud.fields["classification"] = np.select([truth == 14, truth > 18], [13, 0], truth)
     is_south = cloud.points[:, 1] < np.median(cloud.points[:, 1])
     (tmp_path / "data").mkdir()

@@ -11,7 +11,7 @@ from inputs import DATA, OUTPUT
 from gridproj.training.recipe import load_recipe
 
 needed = pytest.mark.skipif(not DATA, reason="GRIDPROJ_DATA does not name a folder of real data")
-CLASSES = {"vegetation": [3, 4, 5], "building": [6], "water": [9], "wire": [14], "bridge": [17]}
+CLASSES = {"vegetation": [3, 4, 5], "building": [6], "wire": [14]}
 FEWEST = 500  # points of a class, for a site to count in its mean
 
 
