@@ -15,8 +15,8 @@ import sites
 from memory import measured
 
 import gridproj
-from gridproj.io import las
-from gridproj.io.las_records import to_las
+from gridproj.io.las.fitting import to_las
+from gridproj.io.las.writer import write_records
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -61,14 +61,17 @@ def bench_against_pdal(race, report, tmp_path):
 
 
 def write_tiled(path, n):
-    header = next(inputs.tiled(1)).header or to_las(gridproj.PointCloud([[0.01] * 3]), None)[0]
-    points = 0
-    with path.open("wb") as file, las.writer(file, header, True) as writer:
+    header, sizes = to_las(next(inputs.tiled(1)), None)[0], []
+
+    def parts():
         for part in inputs.tiled(n):
-            part = gridproj.PointCloud(part.points.round(2), part.fields, header=header)
-            writer.write_points(to_las(part, None)[1])
-            points += len(part)
-    return points
+            sizes.append(len(part))
+            yield to_las(
+                gridproj.PointCloud(part.points.round(2), part.fields, header=header), None
+            )[1]
+
+    write_records(path, header, parts(), overwrite=True)
+    return sum(sizes)
 
 
 def bench_large_files(report, tmp_path):

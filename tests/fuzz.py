@@ -1,4 +1,6 @@
-"""Throws odd arrays at the core and damaged files at the readers. Only ValueError may come back.
+"""Throws odd arrays at the core and damaged files at the readers.
+
+Only ValueError may come back, and from a reader only one that our own code raised on purpose.
 
     python tests/fuzz.py MINUTES [FIRST_SEED]
 
@@ -12,10 +14,14 @@ import itertools
 import sys
 import tempfile
 import time
+import traceback
 import warnings
 from pathlib import Path
 
+import las_bytes
+import lzf
 import numpy as np
+import trimesh
 from clouds import AWKWARD, chair
 from scipy import sparse
 
@@ -41,6 +47,7 @@ WORDS = [
     b"#",
     b"\xff",
 ]
+SQUEEZED = lzf.compress(bytes(144))
 TEXTS = {
     "a.csv": b'title\n"x";"y";"z";name\n1,5;2;3;"a;b"\n\n4;5;6,25;c\n',
     "a.pts": b"2\n1 2 3 -5 10 20 30\n4 5 6 7 0 0 0\n",
@@ -51,6 +58,10 @@ TEXTS = {
     b"0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n",
     "b.pcd": b"VERSION .7\nFIELDS x y z rgb\nSIZE 4 4 4 4\nTYPE F F F U\nCOUNT 1 1 1 1\nWIDTH 2\n"
     b"HEIGHT 1\nPOINTS 2\nDATA ascii\n1 2 3 255\nnan nan nan 0\n",
+    "a.ptx": b"1\n2\n0 0 0\n1 0 0\n0 1 0\n0 0 1\n1 0 0 0\n0 1 0 0\n0 0 1 0\n5 0 0 1\n"
+    b"1 2 3 .5 1 2 3\n0 0 0 .5\n",
+    "d.pcd": b"FIELDS x y z _ h\nSIZE 4 4 4 1 2\nTYPE F F F U I\nCOUNT 1 1 1 4 2\nWIDTH 9\n"
+    b"DATA binary_compressed\n" + np.uint32([len(SQUEEZED), 144]).tobytes() + SQUEEZED,
     "a.bin": np.float32([[1, 2, 3, 0.5]] * 9).tobytes(),
 }
 
@@ -112,9 +123,27 @@ def sample_files(folder):
         chair(40).round(2), {"intensity": np.arange(40)}, faces=np.arange(30).reshape(-1, 3)
     )
     names = [f"c{suffix}" for suffix in gridproj.io.WRITABLE]
+    cloud.crs = "EPSG:2263"
     for name in names:
         gridproj.write(folder / name, cloud)
+    keys = las_bytes.geo_keys({1024: 1, 3072: 32767, 3075: 8, 3076: 9002, 3078: 43.0, 4096: 5703})
+    extra = las_bytes.descriptors((3, "a"), (0, "b", 3))
+    las_bytes.write(folder / "d.las", cloud.points, 3, 4, [*keys, extra], 7, waveforms=b"wave")
+    las_bytes.write(folder / "e.las", cloud.points, vlrs=keys)
+    gridproj.write(folder / "e.laz", gridproj.read(folder / "e.las"))
+    for name in "c.stl", "c.glb":
+        trimesh.Trimesh(cloud.points, cloud.faces).export(folder / name)
+    names += ["d.las", "e.laz", "c.stl", "c.glb"]
     return TEXTS | {name: (folder / name).read_bytes() for name in names}
+
+
+def check_on_purpose(error):
+    """NumPy's ValueErrors, as of shapes that do not match, are bugs of ours."""
+    while error.__cause__:
+        error = error.__cause__
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    if "gridproj" not in Path(last.filename).parts or not last.line.startswith("raise "):
+        raise AssertionError("an error that names no cause") from error
 
 
 def fuzz_readers(rng, folder):
@@ -133,7 +162,14 @@ def fuzz_readers(rng, folder):
             case 3:
                 del data[at : at + rng.choice([1, 10, 10**6])]
     (folder / name).write_bytes(data)
-    cloud = gridproj.read(folder / name)
+    try:
+        cloud = gridproj.read(folder / name)
+        assert cloud.crs is None or cloud.crs.name is not None
+        target = name if name.endswith(gridproj.io.WRITABLE) else "a.npz"
+        gridproj.write(folder / f"out-{target}", cloud, overwrite=True)
+    except ValueError as error:
+        check_on_purpose(error)
+        return
     assert cloud.points.shape == (len(cloud), 3)
     assert all(len(values) == len(cloud) for values in cloud.fields.values())
     assert cloud.faces is None or np.isin(cloud.faces, range(len(cloud))).all()
@@ -143,9 +179,10 @@ def fuzz(seed, folder):
     rng = np.random.default_rng(seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for trial in [fuzz_core, *[functools.partial(fuzz_readers, folder=folder)] * 4]:
-            with contextlib.suppress(ValueError):
-                trial(rng)
+        with contextlib.suppress(ValueError):
+            fuzz_core(rng)
+        for _ in range(8):
+            fuzz_readers(rng, folder)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from numpy.lib.recfunctions import repack_fields
 import gridproj
 from gridproj import PointCloud, read, write
 from gridproj.io import WRITABLE
+from gridproj.io.columns import COLOUR
 from gridproj.io.output import atomic_output
 
 CUBE = [[x, y, z] for x in (0, 1) for y in (0, 2) for z in (0, 3)]
@@ -49,7 +50,10 @@ def test_round_trip(tmp_path, suffix, n):
         n = 2  # a table with no rows is refused
     path = tmp_path / f"a{suffix.upper()}"
     write(path, survey(n))
-    assert_same(read(path), survey(n))
+    expected = survey(n)
+    if suffix in (".las", ".laz"):
+        expected.fields |= {name: 256 * expected.fields[name].astype(int) for name in COLOUR}
+    assert_same(read(path), expected)
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -69,7 +73,7 @@ def test_other_libraries_read_what_we_write(tmp_path):
     pcd, las = pypcd4.PointCloud.from_path(tmp_path / "a.pcd"), laspy.read(tmp_path / "a.laz")
     for y in vertices["y"], pcd.pc_data["y"], las.y, np.load(tmp_path / "a.npz")["points"][:, 1]:
         np.testing.assert_allclose(y, cloud.points[:, 1], rtol=0, atol=2e-9)
-    for green in vertices["green"], pcd.decode_rgb(pcd.pc_data["rgb"])[:, 1], las.green:
+    for green in vertices["green"], pcd.decode_rgb(pcd.pc_data["rgb"])[:, 1], las.green / 256:
         assert (green == cloud.fields["green"]).all()
     assert (las.classification == cloud.fields["classification"]).all()
 
@@ -114,6 +118,8 @@ def test_class_40_needs_a_newer_point_format(tmp_path):
         write(tmp_path / "b.las", cloud)
     assert not (tmp_path / "b.las").exists()
     write(tmp_path / "b.las", cloud, las_format=7)
+    degrees = laspy.read(tmp_path / "b.las").scan_angle * 0.006
+    np.testing.assert_allclose(degrees, cloud.fields.pop("scan_angle_rank"), atol=0.003)
     assert_same(read(tmp_path / "b.las"), cloud)
     assert read(tmp_path / "b.las").crs.to_epsg() == 32631
 

@@ -5,6 +5,7 @@ from towns import town
 
 import gridproj
 from gridproj.datasets import ScanData, load_scans
+from gridproj.datasets.scoring import score_models
 from gridproj.labels import IGNORED
 from gridproj.training.recipe import load_recipe
 from gridproj.training.scans import ScanTask
@@ -17,6 +18,7 @@ def test_s3dis_as_it_is_downloaded(tmp_path):
         (room / "copy_Room_1.txt").write_bytes(b"1 2 3\x161 4 5 6\n")
         (room / "Annotations/ceiling_1.txt").write_bytes(b"0 0 3 185\x00187 182\n1 0 3 1 2 3\n\n")
         (room / "Annotations/stairs_12.txt").write_bytes(b"2 0 1.\x165 7 8 9")
+        (room / "Annotations/stairs_12 (1).txt").write_bytes(b"2 0 1.5 7 8 9")
         (room / "Annotations/Icon\r").write_bytes(b"")
     assert [p.parent.name for p in load_scans(tmp_path, "val").paths] == ["Area_5"]
     for fold in range(1, 7):
@@ -31,17 +33,37 @@ def test_s3dis_as_it_is_downloaded(tmp_path):
         test.read(test.paths[0])
 
 
-def test_vkitti(tmp_path):
+@pytest.mark.parametrize("layout", ["0{0}/0001_00{0}00.npy", "Area_{0}/000{0}0.npy"])
+def test_vkitti(tmp_path, layout):
     for fold in range(1, 7):
-        (tmp_path / f"0{fold}").mkdir()
-        np.save(
-            tmp_path / f"0{fold}/0001_00{fold}00.npy",
-            [[0, 0, 0, 9, 9, 9, 11.0], [1, 0, 0, 9, 9, 9, 13]],
-        )
+        (path := tmp_path / layout.format(fold)).parent.mkdir()
+        np.save(path, [[0, 0, 0, 9, 9, 9, 11.0], [1, 0, 0, 9, 9, 9, 13]])
     val = load_scans(tmp_path, "val", ScanData(fold=2))
-    assert [path.name for path in val.paths] == ["0001_00200.npy"]
+    assert val.paths == [tmp_path / layout.format(2)]
     _, codes, counted = val.read(val.paths[0])
     assert (val.names[codes[0]], counted.tolist()) == ("car", [True, False])
+
+
+@pytest.mark.parametrize("classes", [19, 17])
+def test_semantickittis_mean_is_over_the_classes_that_are_there(tmp_path, classes):
+    codes = [10, 11, 15, 18, 20, 30, 31, 32, 40, 44, 48, 49, 50, 51, 70, 71, 72, 80, 81][:classes]
+    for name in "velodyne", "labels":
+        (tmp_path / "08" / name).mkdir(parents=True)
+    points = gridproj.shapes.town(20_000)[0]
+    np.column_stack([points, 0 * points[:, 0]]).astype("f4").tofile(tmp_path / "08/velodyne/0.bin")
+    np.resize(codes, len(points)).astype("u4").tofile(tmp_path / "08/labels/0.label")
+    scores = score_models([gridproj.load_model("street-lidar", "cpu")], tmp_path, "val", {})
+    assert scores["miou"] == pytest.approx(sum(scores["by_class"].values()) / classes)
+    assert scores["absent"] == ["pole", "traffic-sign"][: 19 - classes]
+
+
+def test_a_recipes_units_are_for_files_with_no_crs(tmp_path):
+    cloud = gridproj.PointCloud([[10.0, 0, 0]], {"classification": np.array([2])})
+    gridproj.write(tmp_path / "a.ply", cloud)
+    cloud.crs = 26915
+    gridproj.write(tmp_path / "b.ply", cloud)
+    scans = load_scans(tmp_path, None, ScanData(units="ft"))
+    assert [scans.read_in_metres(path)[0].points[0, 0] for path in scans.paths] == [3.048, 10]
 
 
 def test_semantickitti(tmp_path):

@@ -8,13 +8,11 @@ import pyproj
 import pytest
 from clouds import MAP_ORIGIN
 from command import run
-from laspy.vlrs.known import GeoKeyEntryStruct
 from towns import town
 
 import gridproj
 from gridproj.inference.files import label_file
-from gridproj.io import las_stream
-from gridproj.io.units import metres_per_unit
+from gridproj.io.las import stream as las_stream
 
 TOWN = town(25_000, codes={})
 
@@ -84,28 +82,6 @@ def test_codes_that_las_cannot_class_go_beside(surveyed, tmp_path):
     assert set(laspy.read(tmp_path / "a.las").prediction) == {-3, 20, 600}
     with pytest.raises(ValueError, match="cannot hold codes -3 to 600"):
         label_file(model, source, tmp_path / "b.las", field="classification")
-
-
-@pytest.mark.parametrize(
-    ("crs", "point_format", "expected"),
-    [
-        ("EPSG:2154", 6, [1, 1, 1]),
-        ("EPSG:2263", 6, [1200 / 3937] * 3),
-        ("EPSG:2222", 1, [0.3048] * 3),
-        ("EPSG:26918+6360", 6, [1, 1, 1200 / 3937]),
-    ],
-)
-def test_units_come_from_the_crs_first(tmp_path, crs, point_format, expected):
-    cloud = gridproj.read(write_las(tmp_path / "in.las", 0, crs, point_format))
-    np.testing.assert_allclose(metres_per_unit(cloud, "mm"), expected)
-
-
-def test_a_vertical_unit_in_geotiff_keys(tmp_path):
-    cloud = gridproj.read(write_las(tmp_path / "in.las", 0, point_format=1))
-    cloud.header.vlrs.get("GeoKeyDirectoryVlr")[0].geo_keys.append(
-        GeoKeyEntryStruct(4099, 0, 1, 9002)
-    )
-    assert metres_per_unit(cloud, None).tolist() == [1, 1, 0.3048]
 
 
 def test_feet_are_converted_and_degrees_refused(model, tmp_path):

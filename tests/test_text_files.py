@@ -144,5 +144,5 @@ def test_any_text_gives_consistent_rows(text, delimiter):
 def test_written_text_is_never_a_formula(tmp_path):
     cloud = gridproj.PointCloud([[-1.0, 2, 3]], {"=1+1": np.array(["@SUM(A1),\nb"])})
     gridproj.write(tmp_path / "a.csv", cloud)
-    rows = list(csv.reader((tmp_path / "a.csv").read_text().splitlines()))
-    assert rows == [["x", "y", "z", "'=1+1"], ["-1.0", "2.0", "3.0", "'@SUM(A1), b"]]
+    rows = list(csv.reader((tmp_path / "a.csv").read_text().splitlines(keepends=True)))
+    assert rows == [["x", "y", "z", "'=1+1"], ["-1.0", "2.0", "3.0", "'@SUM(A1),\nb"]]

@@ -101,15 +101,22 @@ class Parser {
     return filled;
   }
 
+  // A quoted cell may run over lines. A stray quote does not: its cell ends with its line.
+  void skip_quoted() {
+    constexpr size_t kLongest = 1 << 16;
+    const std::string_view rest = text_.substr(at_ + 1, kLongest);
+    size_t close = rest.find('"');
+    while (close != rest.npos && rest.substr(close + 1).starts_with('"'))  // it stands for one
+      close = rest.find('"', close + 2);
+    const size_t line = std::min(rest.substr(0, close).find_first_of("\r\n"), rest.size());
+    const bool is_closed = close != rest.npos && (close < line || ends_cell(peek(close + 2)));
+    at_ += 1 + (is_closed ? close + 1 : line);
+  }
+
   CellKind read_cell() {
     size_t begin = at_;
     const bool quoted = peek() == '"';
-    if (quoted) {
-      do {
-        for (++at_; peek() != '"' && !ends_line(peek());) ++at_;
-        at_ += peek() == '"';
-      } while (peek() == '"');  // a doubled quote stands for one
-    }
+    if (quoted) skip_quoted();
     while (!ends_cell(peek())) ++at_;
     size_t end = at_;
     while (end > begin && is_blank(text_[end - 1])) --end;

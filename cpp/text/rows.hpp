@@ -24,8 +24,8 @@ struct Rows {
 };
 
 // Reads up to `max_rows` rows from `start` on. Cells are split at `delimiter`, or at any run of
-// blanks if that is a space, and may be in double quotes. Empty rows and comments (#, // or %) are
-// passed over. A comma inside a cell is a decimal comma.
+// blanks if that is a space, and may be in double quotes, even over lines. Empty rows and comments
+// (#, // or %) are passed over. A comma inside a cell is a decimal comma.
 Rows parse_rows(std::string_view text, size_t start, size_t max_rows, char delimiter, bool spans);
 
 }  // namespace gridproj

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gridproj._geometry import geometry_of
+
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
@@ -31,11 +33,17 @@ def numeric(value: ArrayLike, name: str, kinds: str = "biuf") -> NDArray[Any]:
     return array
 
 
+def points(value: Any, name: str = "points") -> NDArray[Any]:
+    """Any array of numbers, or the vertices of a mesh or cloud of trimesh's or Open3D's."""
+    geometry = geometry_of(value)
+    return numeric(geometry.points if geometry else value, name)
+
+
 def coordinates(
     value: ArrayLike, name: str = "points", columns: int = 3, limit: int = MAX_POINTS
 ) -> NDArray[Any]:
     """Finite (n, columns) coordinates, as contiguous float32 or float64."""
-    array = numeric(value, name)
+    array = points(value, name)
     if array.size == 0:
         raise ValueError(f"{name} is empty, with shape {array.shape}; give at least one point")
     if array.ndim != 2 or array.shape[1] != columns:

@@ -13,7 +13,7 @@ import typer
 
 from gridproj import ranks
 from gridproj._memory import keep_freed_memory
-from gridproj.io import PointCloud
+from gridproj.io import PointCloud, check_name
 from gridproj.io.output import check_output
 
 Input = Annotated[Path, typer.Argument(metavar="FILE", help="A point cloud or mesh.")]
@@ -28,7 +28,7 @@ Threads = Annotated[int | None, typer.Option(help="[default: every core]")]
 Model = Annotated[str, typer.Option(help="A ready-made model's name, or a trained one's folder.")]
 Data = Annotated[Path, typer.Option(help="A data set as downloaded, or your labelled files.")]
 Units = Annotated[
-    str | None, typer.Option(help="For scans with no CRS: m, cm, mm, ft or us-ft. [default: m]")
+    str | None, typer.Option(help="For scans: m, cm, mm, ft or us-ft. [default: the CRS's, else m]")
 ]
 Up = Annotated[
     str | None,
@@ -77,6 +77,7 @@ def check_target(output: Path, suffixes: tuple[str, ...], force: bool, *inputs: 
         raise ValueError(f"{output}: the output must end in one of {' '.join(suffixes)}")
     if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
         raise ValueError(f"{output}: it is the input too; choose another output")
+    check_name(output)
     check_output(output, force)
 
 

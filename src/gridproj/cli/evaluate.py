@@ -96,6 +96,8 @@ def _lines(scores: dict[str, Any], title: str | None) -> list[str]:
     for key in "by_category", "by_part":
         if key in scores:
             lines += ["", *_table([list(row) for row in scores[key].items()])]
+    if scores.get("absent"):
+        lines += ["", f"not in the truth, so not in the mIoU: {', '.join(scores['absent'])}"]
     if left_out := [f"{count:,} ({reason})" for reason, count in scores["left_out"].items()]:
         lines += ["", f"points left out: {'; '.join(left_out)}"]
     return lines

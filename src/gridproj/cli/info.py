@@ -2,6 +2,7 @@ import numpy as np
 
 from gridproj.cli.common import Input, Json, progress, report
 from gridproj.io import read
+from gridproj.io.crs import UnreadableCrsError
 
 
 def info(file: Input, as_json: Json = False) -> None:
@@ -21,7 +22,7 @@ def info(file: Input, as_json: Json = False) -> None:
     low, high = ([float(end(axis)) for axis in axes] or None for end in (np.min, np.max))
     try:
         crs = cloud.crs and cloud.crs.name
-    except RuntimeError:  # pyproj's CRSError
+    except UnreadableCrsError:
         crs = "unreadable"
     faces = 0 if cloud.faces is None else len(cloud.faces)
     result = {

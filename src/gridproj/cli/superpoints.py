@@ -9,9 +9,9 @@ from gridproj.cli import common
 from gridproj.cli.common import Device, Force, Input, Json, Seed, Threads, Units, Up
 from gridproj.evaluation.superpoints import partition_scores
 from gridproj.inference.geometric import superpoints_of
-from gridproj.io import WRITABLE, labelled, naming_file
+from gridproj.io import WRITABLE, naming_file
+from gridproj.io.columns import free_name
 from gridproj.io.output import save_figure
-from gridproj.io.units import has_unit
 from gridproj.terrain import with_z_up
 
 
@@ -67,7 +67,7 @@ def superpoints(
                 options = {"count": count, "size": size, "voxel": voxel, "seed": seed}
                 columns = list(common.channels(cloud, features).values())
                 table = np.column_stack(columns) if columns else None
-                ids = superpoints_of(cloud, table, up or "z", threads=threads, **options)
+                ids = superpoints_of(cloud, table, up, units, threads=threads, **options)
             clean = cloud if (ids >= 0).all() else cloud[ids >= 0]
             scores = partition_scores(clean, ids[ids >= 0], ignored)
         step(f"writing {output.name}", 2)
@@ -77,13 +77,13 @@ def superpoints(
 
             save_figure(plot.cloud(with_z_up(cloud.points, up or "z"), ids), output, force)
         else:
-            cloud.fields[field := labelled.free_name("superpoint", cloud.fields)] = ids
+            cloud.fields[field := free_name("superpoint", cloud.fields)] = ids
             gridproj.write(output, cloud, overwrite=force)
     valid = int(cloud.valid.sum())
     common.say_left_out(file, len(cloud) - valid, len(cloud), "their id is -1")
     if flagged := valid - len(clean):
         common.say(f"{file}: {flagged:,} points are withheld or noise; their id is -1")
-    if learned and not units and not has_unit(cloud):
+    if learned and not units and not cloud.crs:
         common.say_metres([str(file)])
     found = int(ids.max()) + 1
     result = {"output": str(output), "points": len(clean), "superpoints": found, "field": field}

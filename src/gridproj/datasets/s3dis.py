@@ -1,6 +1,7 @@
 """S3DIS: Area_<1..6>/<room>/Annotations/<class>_<k>.txt, with lines of x y z r g b."""
 
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,9 @@ def find(root: Path, split: str, fold: int) -> list[Path] | None:
 def read(room: Path) -> PointCloud:
     tables, codes = [], []
     for path in sorted(room.glob("Annotations/[!.]*.txt")):
+        original = path.with_stem(re.sub(r" \(\d+\)$", "", path.stem))
+        if original != path and original.exists():  # the download has one file twice
+            continue
         name = path.stem.partition("_")[0].lower()
         if name not in _CODES:
             raise ValueError(f"{path}: {name!r} is not a class of S3DIS")

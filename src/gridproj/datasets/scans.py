@@ -15,7 +15,7 @@ from gridproj._settings import Settings, by_code
 from gridproj.datasets import folder, s3dis, semantickitti, vkitti
 from gridproj.datasets.shapes import EmptySplitError, checked_folder
 from gridproj.io import PointCloud, naming_file, read
-from gridproj.io.units import Unit, metres_per_unit
+from gridproj.io.units import Unit, metres_per_unit, readable_crs
 from gridproj.las_codes import is_left_out
 from gridproj.terrain import Up, with_z_up
 
@@ -95,6 +95,11 @@ class ScanSet:
     names: dict[int, str]
     """Of the codes, if the layout or the recipe gives them."""
     ignored: tuple[int, ...]
+    units: Unit | None = None
+    """In place of each file's CRS. Those of `data` are only for files that have none."""
+
+    def units_of(self, cloud: PointCloud) -> Unit | None:
+        return self.units or (None if readable_crs(cloud) else self.data.units)
 
     def read(self, path: Path) -> tuple[PointCloud, NDArray[Any], NDArray[np.bool_]]:
         """A scan with no NaN rows, its codes, and which of them are not ignored."""
@@ -133,7 +138,7 @@ class ScanSet:
         """The same, in metres and with z up."""
         cloud, codes, counted = self.read(path)
         with naming_file(path):
-            scale = metres_per_unit(cloud, self.data.units)
+            scale = metres_per_unit(cloud, self.units_of(cloud), self.data.up)
         cloud.points = with_z_up(cloud.points * scale, self.data.up or "z")
         return cloud, codes, counted
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -41,7 +42,8 @@ def score_models(
     for model, data in zip(models, trained_on, strict=True):
         if not isinstance(model, ScanModel):
             raise ValueError("only models of scans can be pooled; give one --model")
-        folds.append((model, load_scans(root, split, ScanData.from_json(data))))
+        scans = load_scans(root, split, ScanData.from_json(data))
+        folds.append((model, dataclasses.replace(scans, units=changes.get("units"))))
     return evaluate_scans(folds, on_progress, threads=threads) | {
         "split": _what(folds[0][1], split)
     }

@@ -1,4 +1,4 @@
-"""vKITTI3D: folders 01 to 06 of <sequence>_<frame>.npy, with rows of x y z r g b label."""
+"""vKITTI3D: folders 01 to 06, or Area_1 to Area_6, of .npy frames with x y z r g b label."""
 
 from pathlib import Path
 
@@ -18,6 +18,8 @@ IGNORED: tuple[int, ...] = (13,)
 
 def find(root: Path, split: str, fold: int) -> list[Path] | None:
     frames = sorted(root.glob("0[1-6]/[0-9]*_[0-9]*.npy"))
+    if not frames:
+        frames = sorted(root.glob("Area_[1-6]/[0-9]*.npy"))
     return of_fold(frames, split, fold) if frames else None
 
 

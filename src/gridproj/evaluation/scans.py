@@ -46,7 +46,8 @@ def evaluate_scans(
     Returns:
         `scans` and `points`, their numbers; `miou`, `accuracy`, and for each class its IoU in
         `by_class`, its `precision` and its `recall`, in percent; `confusion`, the points by true
-        and then guessed class; and `left_out`, the points by the reason. `score` repeats `miou`.
+        and then guessed class; `left_out`, the points by the reason; and `absent`, the classes
+        that the truth lacks. `score` repeats `miou`.
         A model that only partitions gets the oracle's labels.
     """
     work = [
@@ -67,8 +68,11 @@ def evaluate_scans(
         left_out.update(own_left_out)
     names = {_VAGUE: "(vague)"}
     for guesser, scans in folds:
-        names |= scans.names if isinstance(guesser, str) else guesser.labels.names
-    return {"scans": len(work)} | _scores(pairs, names) | {"left_out": dict(+left_out)}
+        names |= scans.names | ({} if isinstance(guesser, str) else guesser.labels.names)
+    unscored = {code for _, scans in folds for code in (*scans.ignored, *scans.data.unscored)}
+    codes = sorted(names.keys() - {true for true, _ in pairs} - unscored - {_VAGUE})
+    more = {"left_out": dict(+left_out), "absent": [names[code] for code in codes]}
+    return {"scans": len(work)} | _scores(pairs, names) | more
 
 
 def _scores(pairs: Pairs, names: dict[int, str]) -> dict[str, Any]:
@@ -146,7 +150,11 @@ def _guesses(
     """For the counted points."""
     if isinstance(guesser, str):
         return _checks.codes(cloud.field(guesser), f"the values of {guesser!r}")[counted]
-    options: dict[str, Any] = {"units": scans.data.units, "up": scans.data.up, "threads": threads}
+    options: dict[str, Any] = {
+        "units": scans.units_of(cloud),
+        "up": scans.data.up,
+        "threads": threads,
+    }
     if guesser.settings.only_partitions:
         return metrics.oracle_labels(guesser.superpoints(cloud, **options)[counted], codes[counted])
     return np.asarray(guesser.predict(cloud, **options)[counted])

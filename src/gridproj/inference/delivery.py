@@ -18,8 +18,9 @@ from gridproj.inference.files import OpenFile, Request, label_together
 from gridproj.inference.model import Model
 from gridproj.inference.receipts import Receipt
 from gridproj.inference.scans import ScanModel
-from gridproj.io import WRITABLE, PointCloud, files_in, labelled, naming_file
-from gridproj.io.units import metres_per_unit, projected_crs
+from gridproj.io import COPC_SUFFIX, WRITABLE, PointCloud, files_in, labelled, naming_file
+from gridproj.io.columns import free_name
+from gridproj.io.units import map_units, projected_crs
 from gridproj.terrain import with_z_up
 
 Result = dict[str, Any]
@@ -68,7 +69,7 @@ def label_files(
     if field is None and len(jobs) > 1:
         names = {name for glance in glances for name in glance.names}
         is_taken = any(glance.is_taken for glance in glances)
-        field = labelled.free_name("prediction", names) if is_taken else "classification"
+        field = free_name("prediction", names) if is_taken else "classification"
     run = _Run(jobs, request, field, overwrite, on_result)
 
     groups, done = ranks.share(_groups(glances, request)), 0
@@ -87,13 +88,12 @@ def label_files(
 
 
 def _jobs(paths: list[Path], folder: Path) -> list[tuple[Path, Path]]:
-    """Each file keeps its name, and gets .ply added if its format is only read."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder}: with several inputs, the output must be a folder")
     sources: dict[Path, Path] = {}
     inputs = {path.resolve() for path in paths}
     for path in paths:
-        target = folder / (path.name if path.suffix.lower() in WRITABLE else f"{path.name}.ply")
+        target = folder / _output_name(path)
         if target in sources:
             raise ValueError(f"{sources[target]} and {path} would both be written to {target}")
         is_itself = target.exists() and path.exists() and target.samefile(path)
@@ -101,6 +101,13 @@ def _jobs(paths: list[Path], folder: Path) -> list[tuple[Path, Path]]:
             raise ValueError(f"{target}: it is the input too; choose another output")
         sources[target] = path
     return [(path, target) for target, path in sources.items()]
+
+
+def _output_name(path: Path) -> str:
+    """Its own, with .ply added if its format is only read. COPC becomes plain LAZ."""
+    if path.name.lower().endswith(COPC_SUFFIX):
+        return path.name[: -len(COPC_SUFFIX)] + path.suffix
+    return path.name if path.suffix.lower() in WRITABLE else f"{path.name}.ply"
 
 
 def _glance(path: Path, target: Path, request: Request, files: int) -> _Glance:
@@ -124,7 +131,7 @@ def _footprint(source: labelled.Source, request: Request) -> Footprint | None:
         return None
     corners = source.corners()
     try:
-        scale = metres_per_unit(corners, request.options.get("units"))
+        scale = map_units(corners, request.options.get("units"))
     except ValueError:
         return None
     xy = with_z_up(corners.points * scale, request.options.get("up") or "z")[:, :2]

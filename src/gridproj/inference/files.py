@@ -17,10 +17,9 @@ from gridproj.inference.model import Model
 from gridproj.inference.scan_options import ScanOptions
 from gridproj.inference.scans import ScanModel
 from gridproj.inference.segmentation import Packed
-from gridproj.io import PointCloud, labelled, naming_file
-from gridproj.io.columns import exactly
+from gridproj.io import PointCloud, format_of, labelled, naming_file
+from gridproj.io.columns import exactly, free_name
 from gridproj.io.output import check_output, save_figure
-from gridproj.io.units import has_unit
 from gridproj.terrain import with_z_up
 
 if TYPE_CHECKING:
@@ -54,12 +53,24 @@ class Request:
 
     def is_taken(self, cloud: PointCloud, goes_to_las: bool) -> bool:
         """Whether a file's `classification` is no place for the model's labels."""
-        is_las = goes_to_las or hasattr(cloud.header, "point_format")
+        is_las = goes_to_las or cloud.header.format == "las"
         if self.model.task == "parts":  # among an object's parts, 0 and 1 are labels
             return is_las or "classification" in cloud.fields
         if not self.model.settings.las_codes:  # other programs would read them as LAS's
             return is_las or labelled.is_classified(cloud)
-        return labelled.is_classified(cloud, (*las_codes.NOISE, *self.options.get("keep", ())))
+        marks = (*las_codes.NOISE, *self.marks(cloud.header.format), *self.options.get("keep", ()))
+        return labelled.is_classified(cloud, marks)
+
+    def marks(self, file_format: str) -> list[int]:
+        """Codes that say where a point came from and not what it is, so no label replaces them."""
+        is_las = (
+            file_format == "las" and self.model.task == "scans" and self.model.settings.las_codes
+        )
+        return (
+            [las_codes.OVERLAP]
+            if is_las and las_codes.OVERLAP not in self.model.labels.codes
+            else []
+        )
 
 
 class OpenFile:
@@ -70,94 +81,103 @@ class OpenFile:
         may_stream, self.facts = request.model.task == "scans", dict[str, Any]()
         self.source = labelled.open_source(path, target, may_stream, request.threads, is_alone)
         self.is_taken, self.size, self._unseen = False, 0, 0
+        self._classes, self._doubtful = Counter[int](), 0
         self.valid: NDArray[np.bool_] | None = None
-        self._old: list[tuple[NDArray[np.int64], NDArray[Any]]] = []
 
     def close(self) -> None:
         self.source.close()
 
     def chunks(self) -> Iterator[PointCloud]:
         """For a model of scans, without the NaN rows."""
-        model, first = self.request.model, 0
+        model = self.request.model
         for cloud in self.source.chunks():
             self.is_taken |= self.request.is_taken(cloud, self.source.las_format is not None)
             if model.task == "scans":
                 stays = las_codes.is_left_out(cloud.fields, len(cloud), model.settings.las_codes)
                 self._unseen += int(stays.sum())
-                if (old := cloud.fields.get("classification")) is not None:
-                    rows = np.flatnonzero(stays)
-                    rows = rows[np.isfinite(cloud.points[rows]).all(axis=1)]
-                    self._old.append((first + rows, old[rows]))
-                first += len(cloud)
                 if isinstance(self.source, labelled.WholeFile):
                     cloud, self.valid = cloud.without_nan_rows()
             self.size += len(cloud)
             if len(cloud):
                 yield cloud
             if model.task == "scans" and len(cloud) and not self.facts:
-                is_stated = self.request.options.get("units") or has_unit(cloud)
-                self.facts["took_metres"] = not is_stated
+                self.facts["took_metres"] = not (self.request.options.get("units") or cloud.crs)
 
     def write(self, found: Packed, overwrite: bool) -> dict[str, Any]:
         """Returns what `label_file` does."""
-        counts, doubtful = found.counts(DOUBTFUL)
-        classes = Counter(dict(zip(found.codes.tolist(), counts.tolist(), strict=True)))
+        counts, self._doubtful = found.counts(DOUBTFUL)
+        self._classes = Counter(dict(zip(found.codes.tolist(), counts.tolist(), strict=True)))
+        source, model = self.source, self.request.model
         result: dict[str, Any] = {
-            "points": self.source.size,
-            "left_out": self.source.size - len(found.places),
+            "points": source.size,
+            "left_out": source.size - len(found.places),
         }
         found, field = found.with_nan_rows(self.valid), None
-        old_rows = np.concatenate([np.zeros(0, int), *(rows for rows, _ in self._old)])
-        old_codes = np.concatenate([np.zeros(0, int), *(codes for _, codes in self._old)])
-        doubtful -= int((found.confidence[old_rows] < DOUBTFUL).sum())
-        if isinstance(self.source, labelled.WholeFile) and self.target.suffix.lower() == ".png":
+        if isinstance(source, labelled.WholeFile) and self.target.suffix.lower() == ".png":
             from gridproj import plot
 
             up = self.facts.get("up") or self.request.options.get("up") or "z"
-            upright, names = (
-                with_z_up(self.source.cloud.points, up),
-                self.request.model.labels.names,
-            )
-            save_figure(plot.cloud(upright, found.unpacked(), names=names), self.target, overwrite)
+            upright = with_z_up(source.cloud.points, up)
+            figure = plot.cloud(upright, found.unpacked(), names=model.labels.names)
+            save_figure(figure, self.target, overwrite)
         else:
             for_nan = [] if self.valid is None else [-1]
-            codes = np.unique([*self.request.model.labels.codes, *+classes, *for_nan])
-            field = labelled.label_field(self.source, self.request.field, codes, self.is_taken)
-            if field != "classification":
-                old_rows, old_codes = old_rows[:0], old_codes[:0]
-            classes.subtract(found.codes[found.places[old_rows]].tolist())
-            classes.update(old_codes.astype(int).tolist())
-            result["added"] = self._write_fields(found, field, old_rows, old_codes, overwrite)
-        result |= {"withheld_or_noise": self._unseen} if self.request.model.task == "scans" else {}
-        named = {str(code): count for code, count in sorted((+classes).items())}
-        return {**result, "field": field, "classes": named, "doubtful": doubtful, **self.facts}
+            codes = np.unique([*model.labels.codes, *+self._classes, *for_nan])
+            field = labelled.label_field(source, self.request.field, codes, self.is_taken)
+            result["added"] = self._write_fields(found, field, overwrite)
+            field = source.written_name(field) if isinstance(source, labelled.WholeFile) else field
+        result |= {"withheld_or_noise": self._unseen} if model.task == "scans" else {}
+        named = {str(code): count for code, count in sorted((+self._classes).items())}
+        return {
+            **result,
+            "field": field,
+            "classes": named,
+            "doubtful": self._doubtful,
+            **self.facts,
+        }
 
-    def _write_fields(
-        self,
-        found: Packed,
-        field: str,
-        old_rows: NDArray[Any],
-        old_codes: NDArray[Any],
-        overwrite: bool,
-    ) -> list[str]:
-        """The points in `old_rows` keep their old codes. Returns the other fields that it added."""
-        source, every = self.source, np.union1d(found.codes, old_codes)
+    def _write_fields(self, found: Packed, field: str, overwrite: bool) -> list[str]:
+        """Returns the other fields that it added."""
+        source, every = self.source, found.codes
+        is_replaced = field == "classification" and field in source.names
+        if is_replaced and isinstance(source, labelled.WholeFile):
+            old = source.cloud.fields
+            every = np.union1d(every, old[field][self._stays(old, source.size)])
         narrow = exactly(every, [np.uint8, np.int16, np.int32, np.int64])
         types = {field: every.dtype if narrow is None else narrow.dtype}
         more: dict[str, NDArray[Any]] = {}
         if self.request.confidence:
-            more[labelled.free_name("confidence", [*source.names, field])] = found.confidence
+            more[free_name("confidence", [*source.names, field])] = found.confidence
         if found.heights is not None:
-            more[labelled.free_name(HEIGHT, [*source.names, field])] = found.heights
+            more[free_name(HEIGHT, [*source.names, field])] = found.heights
 
-        def values(rows: slice) -> dict[str, NDArray[Any]]:
-            codes = found.codes.astype(types[field]).take(found.places[rows])
-            stay = slice(*old_rows.searchsorted([rows.start, rows.stop]))
-            codes[old_rows[stay] - rows.start] = old_codes[stay]
+        def values(rows: slice, old: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+            part = found[rows]
+            codes, stays = part.unpacked().astype(types[field]), self._stays(old, len(part.places))
+            self._doubtful -= int((part.confidence[stays] < DOUBTFUL).sum())
+            if is_replaced:
+                self._classes.subtract(_counted(codes[stays]))
+                codes[stays] = old[field][stays]
+                self._classes.update(_counted(codes[stays]))
             return {field: codes} | {name: column[rows] for name, column in more.items()}
 
         source.copy_with(types | dict.fromkeys(more, np.dtype(np.float32)), values, overwrite)
         return [*more]
+
+    def _stays(self, old: dict[str, NDArray[Any]], count: int) -> NDArray[np.bool_]:
+        """Which of some points keep the class that they had, where labels replace the classes."""
+        model = self.request.model
+        if model.task != "scans":
+            return np.zeros(count, bool)
+        stays = las_codes.is_left_out(old, count, model.settings.las_codes)
+        if marks := self.request.marks(format_of(self.path)):
+            stays |= np.isin(old["classification"], marks)
+        return stays if self.valid is None else stays & self.valid
+
+
+def _counted(codes: NDArray[Any]) -> dict[int, int]:
+    found, counts = np.unique(codes.astype(np.int64), return_counts=True)
+    return dict(zip(found.tolist(), counts.tolist(), strict=True))
 
 
 def label_file(

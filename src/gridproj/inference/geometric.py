@@ -8,6 +8,7 @@ import numpy as np
 
 from gridproj import las_codes
 from gridproj.io import PointCloud
+from gridproj.io.units import metres_per_unit
 from gridproj.partition import superpoints
 from gridproj.terrain import with_z_up
 
@@ -16,11 +17,20 @@ if TYPE_CHECKING:
 
 
 def superpoints_of(
-    cloud: PointCloud, features: NDArray[Any] | None = None, up: str = "z", **options: Any
+    cloud: PointCloud,
+    features: NDArray[Any] | None = None,
+    up: str | None = None,
+    units: str | None = None,
+    **options: Any,
 ) -> NDArray[np.int32]:
-    """`gridproj.superpoints`, with -1 for NaN rows, withheld points and LAS noise."""
+    """`gridproj.superpoints`, with -1 for NaN rows, withheld points and LAS noise.
+
+    It works in the unit of x, to which z is brought. Degrees are refused.
+    """
     clean, _ = cloud.without_nan_rows()
-    upright = PointCloud(with_z_up(clean.points, up), clean.fields)
+    scale = metres_per_unit(clean, units, up)
+    points = clean.points if (scale == scale[0]).all() else clean.points * (scale / scale[0])
+    upright = PointCloud(with_z_up(points, up or "z"), clean.fields)
     is_taken = ~las_codes.is_left_out(clean.fields, len(clean), las_codes.has_las_noise(upright))
     rows, ids = np.flatnonzero(cloud.valid)[is_taken], np.full(len(cloud), -1, np.int32)
     if len(rows) or not len(clean):  # which is an error

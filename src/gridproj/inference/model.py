@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 import numpy as np
 
 from gridproj import _checks
+from gridproj._geometry import is_geometry
 from gridproj.inference.segmentation import Segmentation
 from gridproj.inference.store import save_file
-from gridproj.io import PointCloud
+from gridproj.io.cloud import PointCloud, as_cloud
 from gridproj.labels import Labels
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class Model:
 def is_many(points: Any) -> bool:
     """Whether it is a list or an array of clouds, and not one cloud."""
     if isinstance(points, list | tuple) and points:
-        return isinstance(points[0], PointCloud) or _checks.numeric(points[0], "points").ndim == 2
+        return as_cloud(points[0]).points.ndim == 2
     return getattr(points, "ndim", 0) == 3
 
 
@@ -99,8 +100,9 @@ def without_nan_rows(points: Any) -> tuple[PointCloud, NDArray[np.bool_] | None]
     """A cloud's NaN rows are normal and are left out; those of a plain array are an error."""
     if is_many(points):
         raise ValueError("this takes one cloud; predict takes a list of them")
-    if not isinstance(points, PointCloud):
+    if not isinstance(points, PointCloud) and not is_geometry(points):
         return PointCloud(_checks.coordinates(points)), None
+    points = as_cloud(points)
     cloud, valid = points.without_nan_rows()
     if len(points) and not len(cloud):
         raise ValueError("every row of the cloud is NaN")

@@ -26,7 +26,7 @@ from gridproj.inference.model import (
     without_nan_rows,
 )
 from gridproj.inference.segmentation import Segmentation, with_nan_rows
-from gridproj.io import PointCloud
+from gridproj.io.cloud import PointCloud, as_cloud
 from gridproj.labels import Labels
 
 if TYPE_CHECKING:
@@ -164,12 +164,8 @@ class PartModel(Model):
     def _sample(self, points: Any, seed: int) -> _Sample:
         cloud, valid = without_nan_rows(points)
         xyz = source = _checks.coordinates(cloud.points)
-        if (
-            isinstance(points, PointCloud)
-            and points.faces is not None
-            and points.face_areas().any()
-        ):
-            source = points.sample_surface(self.settings.projection.points, seed).points
+        if (mesh := as_cloud(points)).faces is not None and mesh.face_areas().any():
+            source = mesh.sample_surface(self.settings.projection.points, seed).points
         rows = sample_rows(source, self.settings.projection.points, np.random.default_rng(seed))
         return _Sample(
             xyz, valid, rows if source is xyz else None, source[rows], normalised(source[rows])

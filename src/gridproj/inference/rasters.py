@@ -18,8 +18,9 @@ from gridproj.inference.spill import Box
 from gridproj.inference.surfaces import Surfaces
 from gridproj.io import PointCloud, files_in, geotiff, labelled, naming_file
 from gridproj.io.geotiff import BLOCK, Grid
+from gridproj.io.header import Header
 from gridproj.io.output import atomic_output, check_output
-from gridproj.io.units import metres_per_unit, projected_crs
+from gridproj.io.units import map_units, projected_crs
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -38,16 +39,18 @@ class _Frame:
 
     def __init__(self) -> None:
         self.crs: Any = None
-        self.header: Any = None
+        self.header = Header()
         self.scale: NDArray[np.float64] = np.zeros(3)
 
     def join(self, cloud: PointCloud, units: str | None) -> None:
-        crs, scale = projected_crs(cloud), metres_per_unit(cloud, units)
+        crs, scale = projected_crs(cloud), map_units(cloud, units)
         if crs and self.crs and crs.to_2d() != self.crs.to_2d():
             raise ValueError(f"its CRS is {crs.name}, and the others' {self.crs.name}")
         if self.scale.any() and not np.allclose(scale, self.scale):
             raise ValueError("its unit is not the others'; for files with no CRS, give --units")
-        self.crs, self.header, self.scale = self.crs or crs, self.header or cloud.header, scale
+        if not self.crs and (crs or not self.header.crs_as_text()):
+            self.crs, self.header = crs, cloud.header
+        self.scale = scale
 
 
 def write_raster(
@@ -118,7 +121,7 @@ def write_raster(
             if is_picture:
                 _write_hillshade(file, grid, blocks, frame.scale[2] / frame.scale[0])
             else:
-                geotiff.write(file, grid, frame.crs, frame.header, blocks)
+                geotiff.write(file, grid, frame.header, blocks)
     return grid
 
 

@@ -78,7 +78,7 @@ class ScanModel(Model):
             points: a cloud, or (n, 3) points if the model needs no field; or a list of either.
                 The rows of a cloud that hold no point get -1.
             category: is for models of parts.
-            units: "m", "cm", "mm", "ft" or "us-ft", where no CRS says. The default is metres.
+            units: "m", "cm", "mm", "ft" or "us-ft", in place of the CRS's. With neither, metres.
             up: the axis that points up, such as "y" or "-z". The default is z, and then a scan
                 that plainly has another is refused.
             seed: for the points that MuGNet samples from each superpoint.

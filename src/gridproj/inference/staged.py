@@ -65,7 +65,7 @@ class StagedScan:
     def read(self, chunks: Iterable[PointCloud]) -> None:
         for whole in chunks:
             if not self.points.size:
-                self._scale = metres_per_unit(whole, self.options.units)
+                self._scale = metres_per_unit(whole, self.options.units, self.options.up)
             for first in range(0, len(whole), _CHUNK):
                 cloud = whole[first : first + _CHUNK]
                 records = self._records(cloud, self._placed(cloud))
@@ -122,7 +122,7 @@ class StagedScan:
     @property
     def vertical_unit(self) -> float:
         """In metres."""
-        return float(self._scale["xyz".index((self.options.up or "z")[-1].lower())])
+        return abs(float(self._scale["xyz".index((self.options.up or "z")[-1].lower())]))
 
     @property
     def origin(self) -> NDArray[Any]:

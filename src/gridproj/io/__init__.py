@@ -4,30 +4,33 @@ from __future__ import annotations
 
 import importlib
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from gridproj import _checks
 from gridproj.io.cloud import PointCloud, checked
-from gridproj.io.output import atomic_output
+from gridproj.io.damage import naming_file
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-__all__ = ["READABLE", "WRITABLE", "PointCloud", "read", "write"]
+__all__ = ["READABLE", "WRITABLE", "PointCloud", "naming_file", "read", "write"]
 
 _MODULES = {
     **dict.fromkeys([".las", ".laz"], "las"),
     **dict.fromkeys([".xyz", ".pts", ".csv", ".tsv", ".txt", ".asc"], "text"),
     **dict.fromkeys([".npy", ".npz"], "arrays"),
-    **{f".{name}": name for name in ("ply", "pcd", "e57", "obj", "off")},
+    **dict.fromkeys([".stl", ".gltf", ".glb"], "meshes"),
+    **{f".{name}": name for name in ("ply", "pcd", "e57", "ptx", "obj", "off")},
     ".bin": "kitti",
 }
 READABLE = tuple(_MODULES)
 WRITABLE = (".las", ".laz", ".ply", ".pcd", ".npz", ".csv")
+COPC_SUFFIX = ".copc.laz"
 
 _SIGNATURES = {
     b"LASF": (".las", ".laz"),
@@ -39,6 +42,7 @@ _SIGNATURES = {
     b"PK\x03\x04": (".npz", ".zip"),
     b"OFF\n": (".off",),
     b"OFF\r": (".off",),
+    b"glTF": (".glb",),
 }
 
 
@@ -46,8 +50,8 @@ def read(path: str | os.PathLike[str], *, sample: int | None = None, seed: int =
     """Read a point cloud, with every per-point field. The extension, in any case, gives the format.
 
     Args:
-        path: a LAS, LAZ, PLY, PCD, E57, OBJ, OFF, XYZ, PTS, CSV, TXT, NPY, NPZ or KITTI or
-            nuScenes BIN file.
+        path: a LAS, LAZ, PLY, PCD, E57, PTX, OBJ, OFF, STL, glTF, GLB, XYZ, PTS, CSV, TXT, NPY, NPZ
+            or KITTI or nuScenes BIN file.
         sample: for a mesh, the number of points to spread over its surface, in place of its
             vertices.
         seed: for that sampling.
@@ -63,27 +67,12 @@ def read(path: str | os.PathLike[str], *, sample: int | None = None, seed: int =
 
 @contextmanager
 def reading(path: Path) -> Iterator[BinaryIO]:
-    """Opens a cloud's file. Whatever goes wrong within becomes a ValueError that names it."""
-    with path.open("rb") as file:
-        head = file.read(8)
+    """Opens a cloud's file, and names it in errors about its contents."""
+    with path.open("rb") as file, naming_file(path):
+        _module(path, READABLE)
+        _check_signature(file.read(8), path.suffix.lower())
         file.seek(0)
-        try:
-            _module(path, READABLE)
-            _check_signature(head, path.suffix.lower())
-            yield file
-        except (ImportError, KeyboardInterrupt, SystemExit, GeneratorExit):
-            raise
-        except BaseException as error:  # the formats' libraries raise all sorts, even Rust panics
-            raise ValueError(f"{path}: {_cause(error, path)}") from error
-
-
-@contextmanager
-def naming_file(path: Path) -> Iterator[None]:
-    """Names the file in errors about its contents."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error
+        yield file
 
 
 def write(
@@ -94,6 +83,9 @@ def write(
     las_format: int | None = None,
 ) -> None:
     """Write a cloud, or (n, 3) points, as LAS, LAZ, PLY, PCD, NPZ or CSV: whole or not at all.
+
+    In the format that it was read from, a cloud keeps its file's own names and other contents. A
+    warning lists whatever another format has no place for.
 
     Args:
         overwrite: whether an existing file may be replaced.
@@ -107,14 +99,30 @@ def write(
     path = Path(path)
     with naming_file(path):
         module = _module(path, WRITABLE)
-        options: dict[str, Any] = {}
-        if _MODULES[path.suffix.lower()] == "las":
-            if las_format is not None:
-                las_format = _checks.integer(las_format, "las_format", 0, 10)
-            options = {"compress": path.suffix.lower() == ".laz", "point_format": las_format}
-        cloud = checked(cloud)
-        with atomic_output(path, overwrite) as file:
-            module.write(file, cloud, **options)
+        check_name(path)
+        cloud, options = checked(cloud), []
+        if las_format is not None and format_of(path) == "las":
+            options = [_checks.integer(las_format, "las_format", 0, 10)]
+        module.write(path, cloud, overwrite, *options)
+    lost = [*cloud.header.unread]
+    if cloud.header.format != format_of(path):
+        lost += cloud.header.particulars()
+    if cloud.faces is not None and format_of(path) != "ply":
+        lost.insert(0, "faces")
+    if lost:
+        warnings.warn(f"{path}: left out, for lack of a place: {'; '.join(lost)}", stacklevel=2)
+
+
+def format_of(path: Path) -> str:
+    """As a cloud's header names it."""
+    return _MODULES.get(path.suffix.lower(), "")
+
+
+def check_name(target: Path) -> None:
+    if target.name.lower().endswith(COPC_SUFFIX):
+        raise ValueError(
+            f"{target}: gridproj does not write COPC; name it .laz, and convert that with PDAL"
+        )
 
 
 def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -133,7 +141,7 @@ def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
 
 def without_notes(paths: list[Path]) -> list[Path]:
     """Beside LAS or LAZ, .txt and .csv files are a delivery's notes and indexes."""
-    with_las = {path.parent for path in paths if _MODULES[path.suffix.lower()] == "las"}
+    with_las = {path.parent for path in paths if format_of(path) == "las"}
     return [
         p for p in paths if p.parent not in with_las or p.suffix.lower() not in (".txt", ".csv")
     ]
@@ -159,12 +167,3 @@ def _check_signature(head: bytes, suffix: str) -> None:
             raise ValueError(
                 f"it begins like a {' or '.join(suffixes)} file, not {suffix}; rename it"
             )
-
-
-def _cause(error: BaseException, path: Path) -> str:
-    text = next(iter(str(error).strip().splitlines()), type(error).__name__)
-    if type(error) is ValueError:
-        return text
-    if isinstance(error, MemoryError):
-        return "it claims more points than fit in memory"
-    return f"damaged, cut short or not a {path.suffix.lower()} file ({text})"

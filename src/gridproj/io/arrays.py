@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import zipfile
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, BinaryIO
 
@@ -12,7 +14,10 @@ import numpy as np
 from numpy.lib import format as npy
 
 from gridproj.io.cloud import PointCloud
-from gridproj.io.columns import COLOUR, check_count, cloud_from, distinct, numbered
+from gridproj.io.columns import AXES, COLOUR, cloud_from, distinct, numbered, own_columns, own_name
+from gridproj.io.damage import check_count, decoding
+from gridproj.io.header import Header
+from gridproj.io.output import atomic_output
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -24,45 +29,80 @@ _POINTS = ("points", "xyz", "pos", "coords", "coord", "vertices")
 _COLOURS = ("rgb", "color", "colors", "colour", "colours")
 
 
+@dataclass(frozen=True, eq=False)
+class ArraysHeader(Header):
+    format: str = "arrays"
+    tables: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The arrays that were read as several columns, with the names of those."""
+    others: Columns = field(default_factory=dict)
+    """The arrays that have no row for each point."""
+    order: tuple[str, ...] = ()
+
+    def particulars(self) -> list[str]:
+        return [f"the arrays {', '.join(self.others)}"] if self.others else []
+
+
 def read(file: BinaryIO, path: Path) -> PointCloud:
     if path.suffix.lower() == ".npy":
         return cloud_from(_columns(_load(file, path.stat().st_size)))
     arrays = load_npz(file)
-    is_ours = check_version(arrays, VERSION)
+    is_ours, order = check_version(arrays, VERSION), tuple(arrays)
+    stated = arrays.get("crs")
+    has_crs = stated is not None and stated.shape == () and stated.dtype.kind == "U"
+    header = ArraysHeader(stated_crs=str(arrays.pop("crs")) if has_crs else None, order=order)
     key = next((key for name in _POINTS for key in arrays if key.lower() == name), None)
     if key is None and len(arrays) == 1:
         key = next(iter(arrays))
-    columns = _columns(arrays.pop(key)) if key else {}
+    is_plain = key is not None and not arrays[key].dtype.names
+    columns = _columns(arrays.pop(key)) if key is not None else {}
     first = next(iter(columns.values()), arrays.get("x", arrays.get("X")))
     if first is None:
         raise ValueError(
             f"it has no array called points, nor x, y and z; it has {', '.join(arrays)}"
         )
+    tables, others = {key: tuple(columns)} if key is not None and is_plain else {}, {}
     for name, values in arrays.items():
-        if values.shape[:1] != first.shape or values.ndim > 2:
-            continue
-        if name.lower() in _COLOURS and values.shape[1:] == (3,) and not is_ours:
+        if not 1 <= values.ndim <= 2 or values.shape[:1] != first.shape[:1]:
+            others[name] = values
+        elif name.lower() in _COLOURS and values.shape[1:] == (3,) and not is_ours:
             columns |= dict(zip(COLOUR, values.T, strict=True))
+            tables[name] = COLOUR
         else:
             columns[name] = values
-    return cloud_from(columns)
+    return cloud_from(columns, dataclasses.replace(header, tables=tables, others=others))
 
 
-def write(file: BinaryIO, cloud: PointCloud) -> None:
-    save_npz(
-        file,
-        distinct(
-            [("points", cloud.points), ("format_version", np.array(VERSION)), *cloud.fields.items()]
-        ),
-    )
+def write(path: Path, cloud: PointCloud, overwrite: bool) -> None:
+    header = cloud.header
+    if not isinstance(header, ArraysHeader) or not (header.tables or {"x", "X"} & {*header.order}):
+        header = ArraysHeader(tables={"points": AXES})
+    columns, pairs = own_columns(cloud, "arrays"), []
+    for name, parts in header.tables.items():
+        parts = parts if columns.keys() >= set(parts) else tuple(a for a in AXES if a in parts)
+        if parts:
+            pairs.append((name, np.column_stack([columns.pop(part) for part in parts])))
+    pairs += [(own_name(cloud, name, "arrays"), values) for name, values in columns.items()]
+    pairs += header.others.items()
+    place = {name: number for number, name in enumerate(header.order)}
+    pairs.sort(key=lambda pair: place.get(pair[0], len(place)))
+    if COLOUR not in header.tables.values():  # in a file of ours, that would be a field
+        pairs.append(("format_version", np.array(VERSION)))
+    if text := cloud.header.crs_as_text():
+        pairs.append(("crs", np.array(text)))
+    with atomic_output(path, overwrite) as file:
+        save_npz(file, distinct(pairs))
 
 
 def load_npz(file: BinaryIO) -> Columns:
-    with zipfile.ZipFile(file) as archive:
-        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-        return {
-            m.filename.removesuffix(".npy"): _load(archive.open(m), m.file_size) for m in members
-        }
+    with decoding("an NPZ file"):
+        archive = zipfile.ZipFile(file)
+    arrays = {}
+    for member in archive.infolist():
+        if member.filename.endswith(".npy"):
+            with decoding("an NPZ file"):
+                stream = archive.open(member)
+            arrays[member.filename.removesuffix(".npy")] = _load(stream, member.file_size)
+    return arrays
 
 
 def save_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -78,6 +118,8 @@ def save_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any]]) -> None:
 def check_version(arrays: Columns, known: int) -> bool:
     """Takes format_version out of the arrays, and says whether it was there."""
     version = arrays.pop("format_version", None)
+    if version is not None and (version.shape or version.dtype.kind not in "iu"):
+        raise ValueError("its format_version is not one whole number")
     if version is not None and int(version) > known:
         raise ValueError(
             f"its format version is {version}, and this gridproj reads up to {known}; upgrade it"
@@ -86,15 +128,17 @@ def check_version(arrays: Columns, known: int) -> bool:
 
 
 def _load(file: IO[bytes], size: int) -> NDArray[Any]:
-    version = npy.read_magic(file)
-    shape, _, dtype = (
-        npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
-    )(file)
+    with decoding("a NumPy file"):
+        is_first = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(
+            file
+        )
     if dtype.hasobject:
         raise ValueError("it holds pickled Python objects, which could run code; save plain arrays")
     check_count(math.prod(shape), (size - file.tell()) // max(dtype.itemsize, 1), "values")
-    file.seek(0)
-    return npy.read_array(file, allow_pickle=False)
+    with decoding("a NumPy file"):
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)
 
 
 def _columns(array: NDArray[Any]) -> Columns:

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj import _checks
+from gridproj._geometry import geometry_of
+from gridproj.io.crs import as_wkt
+from gridproj.io.header import Header
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -21,8 +24,7 @@ class PointCloud:
         fields: per-point arrays by name. Colour is `red`, `green` and `blue`, then there are
             `intensity` and `classification`; others keep the file's name. Values are as stored.
         faces: (m, 3) rows of `points`, for a mesh.
-        header: what the format's library says of the file, for LAS and PCD. `write` keeps it when
-            the format stays the same.
+        header: the rest of its file, which `write` keeps when the format stays the same.
 
     >>> len(PointCloud(np.zeros((5, 3)), {"intensity": np.arange(5)}))
     5
@@ -34,12 +36,12 @@ class PointCloud:
         fields: dict[str, NDArray[Any]] | None = None,
         *,
         faces: NDArray[np.int64] | None = None,
-        header: Any = None,
+        header: Header | None = None,
     ) -> None:
         self.points: NDArray[Any] = _checks.numeric(points, "points")
         self.fields = dict(fields or {})
         self.faces = faces
-        self.header = header
+        self.header = header or Header()
 
     def __len__(self) -> int:
         return len(self.points)
@@ -47,15 +49,23 @@ class PointCloud:
     def __getitem__(self, rows: Any) -> PointCloud:
         """Some of the points, by a slice, a mask or row numbers, with their fields and no faces."""
         fields = {name: np.asarray(values)[rows] for name, values in self.fields.items()}
-        return PointCloud(self.points[rows], fields, header=self.header)
+        return PointCloud(self.points[rows], fields, header=self.header.of_rows(rows))
 
     def __repr__(self) -> str:
         return f"<PointCloud of {len(self):,} points, fields: {', '.join(self.fields) or 'none'}>"
 
     @property
     def crs(self) -> Any:
-        """The `pyproj.CRS` that a LAS file states, or None."""
-        return self.header.parse_crs() if hasattr(self.header, "parse_crs") else None
+        """Its `pyproj.CRS`, or None. It can be set to an EPSG code or WKT too; no point moves.
+
+        Raises:
+            ValueError: if the file states one that cannot be read.
+        """
+        return self.header.crs
+
+    @crs.setter
+    def crs(self, crs: Any) -> None:
+        self.header = self.header.with_crs(None if crs is None else as_wkt(crs))
 
     @property
     def valid(self) -> NDArray[np.bool_]:
@@ -70,10 +80,15 @@ class PointCloud:
         return (self, None) if valid.all() else (self[valid], valid)
 
     def field(self, name: str) -> NDArray[Any]:
-        """A field by name, or a ValueError that lists the ones there are."""
-        if name not in self.fields:
+        """A field by its name here or in its file, or a ValueError that lists them."""
+        if (name := self.name_of(name)) not in self.fields:
             raise ValueError(f"no field {name!r}; it has {', '.join(self.fields) or 'none'}")
         return self.fields[name]
+
+    def name_of(self, column: str) -> str:
+        """The field that a file's column became, as `label` becomes `classification`."""
+        names = (name for name, own in self.header.columns.items() if own.name == column)
+        return column if column in self.fields else next(names, column)
 
     def face_areas(self) -> NDArray[np.float64]:
         """(m,): each face's area, or 0 if a corner is NaN."""
@@ -97,13 +112,22 @@ class PointCloud:
         return PointCloud(
             np.einsum("nc,ncd->nd", weights, self.points[self.faces[face]]),
             {name: values[nearest] for name, values in self.fields.items()},
+            header=Header(stated_crs=self.header.crs_as_text()),
         )
+
+
+def as_cloud(thing: Any) -> PointCloud:
+    """From points, or from a mesh or cloud of trimesh's or Open3D's, with its faces and colour."""
+    if isinstance(thing, PointCloud):
+        return thing
+    if (geometry := geometry_of(thing)) is None:
+        return PointCloud(thing)
+    return PointCloud(geometry.points, geometry.fields, faces=geometry.faces)
 
 
 def checked(cloud: PointCloud | ArrayLike) -> PointCloud:
     """The cloud with float points and an array for each field, or a ValueError."""
-    if not isinstance(cloud, PointCloud):
-        cloud = PointCloud(cloud)
+    cloud = as_cloud(cloud)
     points = _checks.numeric(cloud.points, "points")
     if points.ndim != 2 or points.shape[1] != 3:
         raise ValueError(f"points must have shape (n, 3), not {points.shape}")

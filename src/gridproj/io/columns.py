@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gridproj.io import crs
 from gridproj.io.cloud import PointCloud
+from gridproj.io.header import Column, Header
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -35,6 +39,18 @@ _MEANINGS = {
     for name, words in _ALIASES.items()
     for rank, alias in enumerate(words.split())
 }
+_UNITS = {
+    "m metre metres meter meters": ("metre", 1.0),
+    "cm": ("centimetre", 0.01),
+    "mm": ("millimetre", 0.001),
+    "km": ("kilometre", 1000.0),
+    "ft feet foot intft ift": ("foot", 0.3048),
+    "usft ftus sft usfeet ussurveyft ussurveyfeet ussurveyfoot": ("US survey foot", 1200 / 3937),
+    "yd": ("yard", 0.9144),
+    "in inch inches": ("inch", 0.0254),
+}
+_UNIT_OF = {word: unit for words, unit in _UNITS.items() for word in words.split()}
+_UNIT = re.compile(rf"[(\[](\D.*)[)\]]$|[_ ]({'|'.join(_UNIT_OF)})$")
 
 
 @functools.lru_cache(maxsize=256)
@@ -42,7 +58,7 @@ def standard_names(names: tuple[str, ...]) -> tuple[str, ...]:
     """The names, with the best match for each standard name replaced by it."""
     claims: dict[str, tuple[int, bool, int]] = {}
     for i, name in enumerate(names):
-        bare = re.sub(r"^scalar_|[(\[]\D.*[)\]]$|[\W_]", "", name.strip().lower())
+        bare = re.sub(r"^scalar_|[\W_]", "", _UNIT.sub("", name.strip().lower()))
         if bare in _MEANINGS:
             rank, standard = _MEANINGS[bare]
             claim = (rank, name != standard, i)
@@ -53,8 +69,15 @@ def standard_names(names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(renamed.get(i, name) for i, name in enumerate(names))
 
 
-def cloud_from(columns: Mapping[str, NDArray[Any]], **extras: Any) -> PointCloud:
-    fields = dict(zip(standard_names(tuple(columns)), columns.values(), strict=True))
+def cloud_from(
+    columns: Mapping[str, NDArray[Any]],
+    header: Header | None = None,
+    faces: NDArray[np.int64] | None = None,
+) -> PointCloud:
+    """The header gets the columns' own names, and any unit that those state."""
+    names = standard_names(tuple(columns))
+    fields = dict(zip(names, columns.values(), strict=True))
+    own = {n: Column(name, columns[name].dtype) for n, name in zip(names, columns, strict=True)}
     if not all(axis in fields for axis in AXES):
         raise ValueError(f"it has no x, y and z among its fields: {', '.join(columns)}")
     axes = [fields.pop(axis) for axis in AXES]
@@ -64,7 +87,49 @@ def cloud_from(columns: Mapping[str, NDArray[Any]], **extras: Any) -> PointCloud
     points[:, 0], points[:, 1], points[:, 2] = axes
     if "classification" in fields and fields["classification"].dtype.kind == "f":
         fields["classification"] = whole_if_exact(fields["classification"])
-    return PointCloud(points, fields, **extras)
+    header = header or Header()
+    stated = header.stated_crs or crs_in_names(own)
+    header = dataclasses.replace(header, columns=own, stated_crs=stated)
+    return PointCloud(points, fields, faces=faces, header=header)
+
+
+def crs_in_names(columns: Mapping[str, Column]) -> str | None:
+    """A local CRS in the unit of a name such as "Easting (ft)"."""
+    matches = (_UNIT.search(columns[axis].name.strip().lower()) for axis in AXES)
+    x, y, z = (m and _UNIT_OF.get(re.sub(r"[\W_]", "", m[1] or m[2])) for m in matches)
+    if x and y and x != y:
+        return crs.UNREADABLE
+    if not (across := x or y or z):
+        return None
+    local = crs.local_wkt(across)
+    return crs.compound_wkt(local, crs.vertical_wkt(z)) if z and z != across else local
+
+
+def own_columns(cloud: PointCloud, file_format: str) -> Columns:
+    """x, y, z and the fields. For the format that it came from: in that file's order and types."""
+    columns = dict(zip(AXES, cloud.points.T, strict=True)) | cloud.fields
+    if cloud.header.format != file_format:
+        return columns
+    ordered = {}
+    for name, (_, dtype) in cloud.header.columns.items():
+        if name in columns:
+            is_number = {dtype.kind, columns[name].dtype.kind} <= set("biuf")
+            as_before = exactly(columns[name], [dtype]) if is_number else None
+            ordered[name] = columns[name] if as_before is None else as_before
+    return ordered | {name: values for name, values in columns.items() if name not in ordered}
+
+
+def own_name(cloud: PointCloud, name: str, file_format: str) -> str:
+    """What a field is called when it is written in a format, unless another now has that name."""
+    own = cloud.header.columns.get(name)
+    if own is None or cloud.header.format != file_format or own.name in cloud.fields:
+        return name
+    return own.name
+
+
+def free_name(wanted: str, taken: Collection[str]) -> str:
+    names = (wanted if i == 1 else f"{wanted}_{i}" for i in itertools.count(1))
+    return next(name for name in names if name not in taken)
 
 
 def exactly(values: NDArray[Any], dtypes: Iterable[DTypeLike]) -> NDArray[Any] | None:
@@ -102,20 +167,23 @@ def stored_as(name: str, values: NDArray[Any], dtypes: str, where: str) -> NDArr
     return stored
 
 
-def flat_columns(cloud: PointCloud) -> Columns:
-    """x, y, z and the fields, with an (n, c) field split into name_0, name_1 and so on."""
-    pairs = list(zip(AXES, cloud.points.T, strict=True))
-    for name, values in cloud.fields.items():
-        if values.ndim == 1:
-            pairs.append((name, values))
-        else:
-            pairs += [(f"{name}_{i}", column) for i, column in enumerate(values.T)]
-    return distinct(pairs)
+def split(name: str, values: NDArray[Any]) -> list[tuple[str, NDArray[Any]]]:
+    """An (n, c) field as name_0, name_1 and so on."""
+    if values.ndim == 1:
+        return [(name, values)]
+    return [(f"{name}_{i}", column) for i, column in enumerate(values.T)]
 
 
-def header_words(columns: Columns) -> Columns:
-    """The columns under names that are one ASCII word each, so that none can break a header."""
-    return distinct([(re.sub(r"[^\w.-]", "_", n, flags=re.ASCII), c) for n, c in columns.items()])
+def header_word(name: str) -> str:
+    """One ASCII word, which cannot break a header."""
+    return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
+
+
+def as_bytes(columns: Columns, names: Iterable[str]) -> Columns:
+    """Those of these columns of whole numbers that fit a byte."""
+    whole = [name for name in names if name in columns and columns[name].dtype.kind in "iu"]
+    narrow = {name: exactly(columns[name], ["u1"]) for name in whole if columns[name].ndim == 1}
+    return {name: values for name, values in narrow.items() if values is not None}
 
 
 def distinct(pairs: list[tuple[str, NDArray[Any]]]) -> Columns:
@@ -127,16 +195,19 @@ def distinct(pairs: list[tuple[str, NDArray[Any]]]) -> Columns:
     return columns
 
 
+def joined_scans(scans: list[Columns]) -> Columns:
+    """End to end, with each point's number of `scan`, and NaN in a field that its scan lacks."""
+    if len(scans) == 1:
+        return scans[0]
+    sizes, columns = [len(scan["x"]) for scan in scans], {}
+    for name in dict.fromkeys(name for scan in scans for name in scan):
+        parts = (
+            s[name] if name in s else np.full(n, np.nan) for s, n in zip(scans, sizes, strict=True)
+        )
+        columns[name] = np.concatenate([*parts])
+    return columns | {"scan": np.repeat(np.arange(len(scans), dtype=np.int32), sizes)}
+
+
 def numbered(table: NDArray[Any]) -> Columns:
     """The columns of an (n, 3 + c) table that has no names."""
     return {AXES[i] if i < 3 else f"column_{i + 1}": column for i, column in enumerate(table.T)}
-
-
-def check_count(claimed: int, found: int, what: str = "points") -> None:
-    if claimed < 0:
-        raise ValueError(f"its header claims {claimed:,} {what}")
-    if found < claimed:
-        raise ValueError(
-            f"its header claims {claimed:,} {what}, but it has room for {max(found, 0):,}; "
-            "it is cut short or damaged"
-        )

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from gridproj.io import PointCloud, read, write
-from gridproj.io.columns import AXES
+from gridproj.io import PointCloud, check_name, format_of, read, write
+from gridproj.io.columns import AXES, free_name, own_name
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    Values = Callable[[slice], dict[str, NDArray[Any]]]
-
-_LAS = (".las", ".laz")
+    Fields = dict[str, NDArray[Any]]
+    # The new fields of some rows, from those of their old ones that say which to leave alone.
+    Values = Callable[[slice, Fields], Fields]
 
 
 class Source(Protocol):
@@ -25,7 +24,7 @@ class Source(Protocol):
 
     size: int
     names: list[str]
-    las_format: Any
+    las_format: int | None
     """The LAS point format that the copy will have, or None."""
 
     def chunks(self) -> Iterator[PointCloud]: ...
@@ -46,12 +45,11 @@ class WholeFile:
     """Any file, all in memory."""
 
     def __init__(self, path: Path, target: Path) -> None:
-        self.cloud, self.target, self.las_format = read(path), target, None
-        self.size, self.names = len(self.cloud), list(self.cloud.fields)
-        if target.suffix.lower() in _LAS:
-            import laspy
-
-            self.las_format = getattr(self.cloud.header, "point_format", laspy.PointFormat(6))
+        self.cloud, self.target = read(path), target
+        self.size, self.las_format = len(self.cloud), None
+        self.names = [*self.cloud.fields, *(own.name for own in self.cloud.header.columns.values())]
+        if format_of(target) == "las":
+            self.las_format = getattr(self.cloud.header, "point_format", 6)
 
     def chunks(self) -> Iterator[PointCloud]:
         yield self.cloud
@@ -64,10 +62,13 @@ class WholeFile:
         return PointCloud([least, greatest], header=self.cloud.header)
 
     def copy_with(self, types: dict[str, np.dtype[Any]], values: Values, overwrite: bool) -> None:
-        old, new = self.cloud, values(slice(0, self.size))
+        old, new = self.cloud, values(slice(0, self.size), self.cloud.fields)
         fields = old.fields | {name: np.asarray(new[name], types[name]) for name in types}
         copy = PointCloud(old.points, fields, faces=old.faces, header=old.header)
         write(self.target, copy, overwrite=overwrite)
+
+    def written_name(self, field: str) -> str:
+        return own_name(self.cloud, field, format_of(self.target))
 
     def close(self) -> None:
         pass
@@ -77,8 +78,9 @@ def open_source(
     path: Path, target: Path, may_stream: bool, threads: int, is_alone: bool = True
 ) -> Source:
     """If it `is_alone`, with no others open, it keeps more in memory."""
-    if may_stream and path.suffix.lower() in _LAS and target.suffix.lower() in _LAS:
-        from gridproj.io.las_stream import LasStream
+    check_name(target)
+    if may_stream and format_of(path) == format_of(target) == "las":
+        from gridproj.io.las.stream import LasStream
 
         return LasStream(path, target, threads, is_alone)
     return WholeFile(path, target)
@@ -86,22 +88,27 @@ def open_source(
 
 def chunks_of(path: Path, threads: int) -> Iterator[PointCloud]:
     """A file's points, a part at a time if its format allows."""
-    if path.suffix.lower() in _LAS:
-        from gridproj.io import las_stream
+    if format_of(path) == "las":
+        from gridproj.io.las import stream
 
-        return las_stream.chunks(path, threads)
+        return stream.chunks(path, threads)
     return iter([read(path)])
 
 
 def is_classified(cloud: PointCloud, besides: Collection[int] = ()) -> bool:
-    """As in LAS, classes 0 and 1 say that a point has none."""
+    """In LAS, classes 0 and 1 say that a point has none.
+
+    Elsewhere they are somebody's labels, unless the column is plainly one from a raw LAS file: so
+    named, and with only one of the two.
+    """
     codes = cloud.fields.get("classification")
-    return codes is not None and not np.isin(codes, [0, 1, *besides]).all()
-
-
-def free_name(wanted: str, taken: Collection[str]) -> str:
-    names = (wanted if i == 1 else f"{wanted}_{i}" for i in itertools.count(1))
-    return next(name for name in names if name not in taken)
+    if codes is None:
+        return False
+    if codes.dtype.kind not in "biuf" or not np.isin(codes, [0, 1, *besides]).all():
+        return True
+    own = cloud.header.columns.get("classification")
+    is_renamed = own is not None and "classification" not in own.name.lower()
+    return cloud.header.format != "las" and (is_renamed or (0 in codes and 1 in codes))
 
 
 def label_field(source: Source, field: str | None, codes: NDArray[Any], is_taken: bool) -> str:
@@ -109,6 +116,8 @@ def label_field(source: Source, field: str | None, codes: NDArray[Any], is_taken
     if field is None:
         is_free = not is_taken and _holds("classification", codes, source.las_format)
         return "classification" if is_free else free_name("prediction", source.names)
+    if isinstance(source, WholeFile):
+        field = source.cloud.name_of(field)
     if not _holds(field, codes, source.las_format):
         raise ValueError(
             f"the field {field!r} cannot hold codes {codes.min()} to {codes.max()}; name another"
@@ -116,10 +125,13 @@ def label_field(source: Source, field: str | None, codes: NDArray[Any], is_taken
     return field
 
 
-def _holds(field: str, codes: NDArray[Any], las_format: Any) -> bool:
+def _holds(field: str, codes: NDArray[Any], las_format: int | None) -> bool:
     if field.lower() in ("", *AXES):
         return False
-    if las_format is None or field not in las_format.standard_dimension_names:
+    if las_format is None:
         return True
-    dimension = las_format.dimension_by_name(field)
-    return bool(dimension.min <= codes.min() and codes.max() <= dimension.max)
+    from gridproj.io.las.dimensions import reserved_names, standard_dimensions
+
+    if dimension := standard_dimensions(las_format).get(field):
+        return dimension.holds(codes.min(), codes.max())
+    return field not in reserved_names(las_format)

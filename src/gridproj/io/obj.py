@@ -9,9 +9,11 @@ import numpy as np
 
 from gridproj.io.cloud import PointCloud
 from gridproj.io.columns import AXES, COLOUR, cloud_from, numbered
+from gridproj.io.header import Header
 from gridproj.io.rows import TEXT, parse_rows, triangles
 
 _STATEMENT = re.compile(rb"^[ \t]*([vf])[ \t]+([^\n]*)", re.MULTILINE)
+_UNREAD = {b"vt ": "texture coordinates", b"vn ": "normals", b"usemtl ": "materials"}
 
 
 def read(file: BinaryIO, path: Path) -> PointCloud:
@@ -40,4 +42,5 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
     # Numbers count from 1, or back from the last vertex so far.
     so_far = np.repeat(np.cumsum(is_vertex)[~is_vertex], sizes)
     rows = np.where(faces.values < 0, faces.values + so_far, faces.values - 1)
-    return cloud_from(columns, faces=triangles(rows, faces.firsts[:-1], sizes, len(table)))
+    header = Header(unread=tuple(name for word, name in _UNREAD.items() if b"\n" + word in data))
+    return cloud_from(columns, header, triangles(rows, faces.firsts[:-1], sizes, len(table)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from gridproj.io.cloud import PointCloud
 from gridproj.io.columns import AXES, COLOUR, cloud_from, numbered, whole_if_exact
+from gridproj.io.header import Header
 from gridproj.io.rows import parse_numbers, triangles
 
 # ModelNet has no space between the keyword and the counts.
@@ -20,6 +21,8 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
     if not keyword:
         raise ValueError("it does not begin with OFF")
     counts = parse_numbers(data, keyword.end(), 1, "lines of counts")
+    if not np.isfinite(counts.values).all():
+        raise counts.error(0, "is not a count of vertices and faces")
     vertex_count, face_count = map(int, counts.table(2)[0, :2])
     vertices = parse_numbers(data, counts.end, vertex_count, "vertices")
     faces = parse_numbers(data, vertices.end, face_count, "faces")
@@ -38,4 +41,5 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
     if not (fits := (sizes >= 0) & (sizes < faces.widths)).all():
         raise faces.error(fits.argmin(), "has fewer corners than it claims")
     mesh = triangles(faces.values, faces.firsts[:-1] + 1, sizes.astype(np.int64), len(table))
-    return cloud_from(columns, faces=mesh)
+    unread = ("the faces' colours",) if (faces.widths > sizes + 1).any() else ()
+    return cloud_from(columns, Header(unread=unread), mesh)

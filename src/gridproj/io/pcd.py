@@ -1,111 +1,271 @@
-"""The Point Cloud Library's PCD, on pypcd4."""
+"""The Point Cloud Library's PCD. pypcd4 scrambles compressed arrays, so only LZF is a library's."""
 
 from __future__ import annotations
 
-import io
-import struct
+import dataclasses
+import re
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
+import lzf
 import numpy as np
-import pypcd4
 
+from gridproj.io import crs
 from gridproj.io.cloud import PointCloud
 from gridproj.io.columns import (
     COLOUR,
-    check_count,
+    as_bytes,
     cloud_from,
-    exactly,
-    flat_columns,
-    header_words,
+    distinct,
+    header_word,
+    own_columns,
+    own_name,
+    split,
     stored_as,
 )
+from gridproj.io.damage import check_count, decoding
+from gridproj.io.header import Header
+from gridproj.io.output import atomic_output
 
-_PADDING = "#$%&~~"  # how pypcd4 begins the names of "_" fields
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from gridproj.io.columns import Columns
+
+_TYPES = "u1 i1 u2 i2 i4 u4 i8 u8 f8 f4"
 _SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
 _MOST_LZF_RATIO = 100  # the format cannot shrink anything more than 88 times
+_MOST_VALUES, _MOST_LINES = 100_000, 1000  # for each point; in a header
+_PADDING, _USUAL_VIEWPOINT = "_", "0 0 0 1 0 0 0"
+_ELEMENT = re.compile(r"(.+)__(\d{4,})")  # the name of a value of an array
+
+
+class _Field(NamedTuple):
+    name: str
+    dtype: np.dtype[Any]
+    values: int
+
+
+@dataclass(frozen=True, eq=False)
+class PcdHeader(Header):
+    format: str = "pcd"
+    comments: tuple[str, ...] = ()
+    grid: tuple[int, int] = (0, 0)
+    viewpoint: str = _USUAL_VIEWPOINT
+    packed: _Field | None = None
+    """The field that held the colour."""
+    spare_bits: int = 0
+    """Of that, if it has no alpha."""
+
+    def particulars(self) -> list[str]:
+        is_moved = re.sub(r"\.0*\b", "", self.viewpoint) != _USUAL_VIEWPOINT
+        found = {"the viewpoint": is_moved, "the size of its grid": self.grid[1] > 1}
+        return [name for name, is_there in found.items() if is_there]
 
 
 def read(file: BinaryIO, path: Path) -> PointCloud:
-    lines: list[str] = []
-    while not lines or not lines[-1].upper().startswith("DATA"):
-        lines.append(file.readline(1 << 16).decode(errors="replace"))
-        if not lines[-1] or len(lines) > 1000:
-            raise ValueError("it has no PCD header that ends in a DATA line")
-    # pypcd4 refuses the versions before 0.7, whose data is laid out the same.
-    header = pypcd4.MetaData.parse_header(
-        [line for line in lines if not line.startswith("VERSION")]
+    entries, comments = _read_entries(file)
+    fields, grid = _fields(entries), _grid(entries)
+    count = _numbers(entries, "POINTS", [grid[0] * grid[1]])[0]
+    readers = {"ascii": _read_ascii, "binary": _read_binary, "binary_compressed": _read_compressed}
+    if (encoding := " ".join(entries["DATA"]).lower()) not in readers:
+        raise ValueError(f"its DATA is {encoding!r}, not one of {', '.join(readers)}")
+    reader = readers[encoding] if count else _read_binary
+    stated, comments = crs.from_comments(comments)
+    viewpoint = " ".join(entries.get("VIEWPOINT", [_USUAL_VIEWPOINT]))
+    header = PcdHeader(stated_crs=stated, comments=comments, grid=grid, viewpoint=viewpoint)
+
+    pairs = list[tuple[str, "NDArray[Any]"]]()
+    for field, table in zip(
+        fields, reader(np.fromfile(file, np.uint8), fields, count), strict=True
+    ):
+        is_colour = field.name.lower() in ("rgb", "rgba") and field.dtype.itemsize == 4
+        if field.name == _PADDING:
+            continue
+        if field.values > 1:
+            pairs += [(f"{field.name}__{i:04}", column) for i, column in enumerate(table.T)]
+        elif is_colour and not header.packed and all(each.name != "red" for each in fields):
+            bits = table[:, 0].copy().view(np.uint32)
+            channels = list(_SHIFTS)[: len(field.name)]
+            pairs += [(name, (bits >> _SHIFTS[name]).astype(np.uint8)) for name in channels]
+            spare = int(bits[0]) & 0xFF000000 if len(bits) and "alpha" not in channels else 0
+            header = dataclasses.replace(header, packed=field, spare_bits=spare)
+        else:
+            pairs.append((field.name, table[:, 0]))
+    return cloud_from(distinct(pairs), header)
+
+
+def _read_entries(file: BinaryIO) -> tuple[dict[str, list[str]], tuple[str, ...]]:
+    entries, comments = dict[str, list[str]](), []
+    for _ in range(_MOST_LINES):
+        line = file.readline(1 << 16).decode(errors="replace").strip("\ufeff \t\r\n")
+        if line.startswith("#"):
+            comments += [] if ".PCD" in line else [line[1:].strip()]
+        elif words := line.split():
+            entries[words[0].upper()] = words[1:]
+        if "DATA" in entries:
+            return entries, tuple(comments)
+    raise ValueError("it has no PCD header that ends in a DATA line")
+
+
+def _numbers(entries: dict[str, list[str]], key: str, default: list[int]) -> list[int]:
+    if key not in entries:
+        return default
+    words = entries[key]
+    if len(words) != len(default) or not all(re.fullmatch(r"[0-9]{1,18}", word) for word in words):
+        raise ValueError(
+            f"its {key} line is not {len(default)} whole number(s): {' '.join(words)!r}"
+        )
+    return [*map(int, words)]
+
+
+def _grid(entries: dict[str, list[str]]) -> tuple[int, int]:
+    if not entries.keys() & {"WIDTH", "POINTS"}:
+        raise ValueError("its header has neither WIDTH nor POINTS")
+    return _numbers(entries, "WIDTH", [0])[0], _numbers(entries, "HEIGHT", [1])[0]
+
+
+def _fields(entries: dict[str, list[str]]) -> list[_Field]:
+    """The oldest files have no SIZE, TYPE or COUNT."""
+    names = entries.get("FIELDS") or entries.get("COLUMNS") or []
+    sizes, counts = (
+        _numbers(entries, "SIZE", [4] * len(names)),
+        _numbers(entries, "COUNT", [1] * len(names)),
     )
-    body = np.fromfile(file, np.uint8)
-    row_bytes = sum(size * count for size, count in zip(header.size, header.count, strict=True))
-    if header.data == pypcd4.Encoding.ASCII:
-        room = (len(body) + 1) // (2 * sum(header.count))
-    elif header.data == pypcd4.Encoding.BINARY or not header.points:
-        room = len(body) // row_bytes
-    else:
-        packed, unpacked = struct.unpack_from("<II", body.data)
-        room = (
-            min(unpacked, packed * _MOST_LZF_RATIO) // row_bytes if packed <= len(body) - 8 else 0
-        )
-    check_count(header.points, room)
-    if sum(header.count) > 100_000:
-        raise ValueError(f"its header claims {sum(header.count):,} values for each point")
-
-    if header.data == pypcd4.Encoding.ASCII and header.points:  # pypcd4 trips over a spare blank
-        table = np.loadtxt(body.tobytes().splitlines(), header.build_dtype(), ndmin=1)
-    elif header.data == pypcd4.Encoding.BINARY:
-        table = np.frombuffer(body, header.build_dtype(), header.points)
-    else:
-        whole = io.BytesIO(header.compose_header().encode() + body.tobytes())
-        table = pypcd4.PointCloud.from_fileobj(whole).pc_data
-    check_count(header.points, len(table))
-    columns = {
-        name: table[name] for name in table.dtype.names or () if not name.startswith(_PADDING)
-    }
-    for name in [name for name in columns if name.lower() in ("rgb", "rgba")]:
-        if columns[name].itemsize == 4 and "red" not in columns:
-            bits = columns.pop(name).copy().view(np.uint32)
-            columns |= {
-                channel: (bits >> _SHIFTS[channel]).astype(np.uint8)
-                for channel in list(_SHIFTS)[: len(name)]
-            }
-    cloud = cloud_from(columns, header=header)
-    cloud.fields = {
-        name: np.require(values, requirements="W") for name, values in cloud.fields.items()
-    }
-    return cloud
+    kinds = entries.get("TYPE", ["F"] * len(names))
+    codes = [f"{kind.lower()}{size}" for kind, size in zip(kinds, sizes, strict=False)]
+    if not sum(counts) or len(kinds) != len(names) or not set(codes) <= set(_TYPES.split()):
+        raise ValueError("its header does not give a known TYPE and SIZE for each of its FIELDS")
+    if sum(counts) > _MOST_VALUES:
+        raise ValueError(f"its header claims {sum(counts):,} values for each point")
+    fields = map(_Field, names, (np.dtype(f"<{code}") for code in codes), counts)
+    return [field for field in fields if field.values]
 
 
-def write(file: BinaryIO, cloud: PointCloud) -> None:
-    columns = header_words(flat_columns(cloud))
-    channels = {
-        name: exactly(columns[name], ["u1"])
-        for name in _SHIFTS
-        if name in columns and columns[name].dtype.kind in "iu"
-    }
-    as_bytes = {name: values for name, values in channels.items() if values is not None}
-    if as_bytes.keys() >= set(COLOUR) and not columns.keys() & {"rgb", "rgba"}:
-        bits = np.bitwise_or.reduce(
-            [values.astype(np.uint32) << _SHIFTS[name] for name, values in as_bytes.items()]
-        )
-        columns = {name: values for name, values in columns.items() if name not in as_bytes}
-        columns |= {"rgba": bits} if "alpha" in as_bytes else {"rgb": bits.view(np.float32)}
-    arrays = [
-        stored_as(name, values, "u1 i1 u2 i2 i4 u4 i8 u8 f8 f4", "PCD")
-        for name, values in columns.items()
+def _row_dtype(fields: list[_Field]) -> np.dtype[Any]:
+    return np.dtype([("", field.dtype, (field.values,)) for field in fields])
+
+
+def _tables(rows: NDArray[Any]) -> list[NDArray[Any]]:
+    return [rows[name] for name in rows.dtype.names or ()]
+
+
+def _read_binary(body: NDArray[Any], fields: list[_Field], count: int) -> list[NDArray[Any]]:
+    dtype = _row_dtype(fields)
+    check_count(count, len(body) // dtype.itemsize)
+    return _tables(body[: count * dtype.itemsize].view(dtype))
+
+
+def _read_ascii(body: NDArray[Any], fields: list[_Field], count: int) -> list[NDArray[Any]]:
+    """PCL writes no padding in text, and a float's colour as the whole number of its bits."""
+    lines = body.tobytes().strip().splitlines() or [b""]
+    words, every = lines[0].split(), fields
+    if len(words) < sum(field.values for field in fields):
+        fields = [field for field in fields if field.name != _PADDING]
+    check_count(count, len(lines) if words and fields else 0)
+    firsts = np.cumsum([0, *(field.values for field in fields)]).clip(max=len(words) - 1)
+    stored = [
+        field._replace(dtype=np.dtype("<u4"))
+        if field.name.lower() in ("rgb", "rgba")
+        and words[at].isdigit()
+        and int(words[at][:20])
+        and field.dtype.itemsize == 4
+        else field
+        for field, at in zip(fields, firsts, strict=False)
     ]
-    shape: dict[str, Any] = {"width": len(cloud), "height": 1}
-    if isinstance(cloud.header, pypcd4.MetaData):
-        shape["viewpoint"] = cloud.header.viewpoint
-        if cloud.header.width * cloud.header.height == len(cloud):
-            shape |= {"width": cloud.header.width, "height": cloud.header.height}
-    header = pypcd4.MetaData(
-        fields=tuple(columns),
-        size=tuple(array.itemsize for array in arrays),
-        type=tuple(array.dtype.kind.upper() for array in arrays),
-        count=(1,) * len(arrays),
-        points=len(cloud),
-        **shape,
+    with decoding("a PCD file"):
+        rows = np.loadtxt(lines, _row_dtype(stored), ndmin=1)
+    check_count(count, len(rows))
+    tables = iter(_tables(rows))
+    return [next(tables) if field in fields else rows for field in every]
+
+
+def _read_compressed(body: NDArray[Any], fields: list[_Field], count: int) -> list[NDArray[Any]]:
+    """Field follows field, and within one the values of a point stay together."""
+    check_count(8, len(body), "bytes of sizes")
+    packed, size = map(int, body[:8].view("<u4"))
+    check_count(packed, len(body) - 8, "compressed bytes")
+    check_count(size, packed * _MOST_LZF_RATIO, "bytes of points")
+    has_padding = size >= count * _row_dtype(fields).itemsize  # PCL leaves it out
+    sizes = [f.dtype.itemsize * f.values * (has_padding or f.name != _PADDING) for f in fields]
+    check_count(count, size // max(sum(sizes), 1))
+    data = body[8 : 8 + packed]
+    if packed != size:  # pypcd4 stores as it is what LZF cannot shrink
+        with decoding("a PCD file"):
+            data = np.frombuffer(bytearray(lzf.decompress(data.tobytes(), size)), np.uint8)
+    check_count(size, len(data), "bytes of points")
+    parts = np.split(data, count * np.cumsum(sizes))
+    return [part.view(f.dtype).reshape(count, -1) for f, part in zip(fields, parts, strict=False)]
+
+
+def write(path: Path, cloud: PointCloud, overwrite: bool) -> None:
+    header = cloud.header if isinstance(cloud.header, PcdHeader) else PcdHeader()
+    columns = _with_packed_colour(own_columns(cloud, "pcd"), header)
+    named = [
+        (header_word(own_name(cloud, name, "pcd")), values) for name, values in columns.items()
+    ]
+    flat = distinct([pair for name, values in named for pair in split(name, values)])
+    tables = _arrays(
+        {name: stored_as(name, values, _TYPES, "PCD") for name, values in flat.items()}
     )
-    file.write(b"# .PCD v0.7 - Point Cloud Data file format\n")
-    pypcd4.PointCloud(header, np.rec.fromarrays(arrays, dtype=header.build_dtype())).save(file)
+    fields = [_Field(name, table.dtype, table.shape[1]) for name, table in tables.items()]
+    width, height = (
+        header.grid if np.prod(header.grid, dtype=float) == len(cloud) else (len(cloud), 1)
+    )
+    comments = [*header.comments, *crs.as_comments(cloud.header.crs_as_text())]
+    entries: dict[str, list[Any]] = {
+        "VERSION": ["0.7"],
+        "FIELDS": [field.name for field in fields],
+        "SIZE": [field.dtype.itemsize for field in fields],
+        "TYPE": [field.dtype.kind.upper() for field in fields],
+        "COUNT": [field.values for field in fields],
+        "WIDTH": [width],
+        "HEIGHT": [height or 1],
+        "VIEWPOINT": [header.viewpoint],
+        "POINTS": [len(cloud)],
+        "DATA": ["binary"],
+    }
+    lines = [f"# {text}" for text in (".PCD v0.7 - Point Cloud Data file format", *comments)]
+    lines += [" ".join(map(str, [key, *values])) for key, values in entries.items()]
+    rows = np.empty(len(cloud), _row_dtype(fields))
+    for place, table in zip(_tables(rows), tables.values(), strict=True):
+        place[:] = table
+    with atomic_output(path, overwrite) as file:
+        file.write("".join(f"{line}\n" for line in lines).encode())
+        file.write(rows.view(np.uint8).data)
+
+
+def _with_packed_colour(columns: Columns, header: PcdHeader) -> Columns:
+    """In the place of red."""
+    channels = as_bytes(columns, _SHIFTS)
+    if not channels.keys() >= set(COLOUR) or columns.keys() & {"rgb", "rgba"}:
+        return columns
+    if header.columns.keys() >= set(COLOUR) and not header.packed:  # its file had them apart
+        return columns
+    name, dtype = ("rgba", np.dtype("u4")) if "alpha" in channels else ("rgb", np.dtype("f4"))
+    bits = np.zeros(len(channels["red"]), np.uint32)
+    if header.packed and header.packed.name.lower() == name:
+        name, dtype, _ = header.packed
+        bits |= header.spare_bits
+    for channel, values in channels.items():
+        bits |= values.astype(np.uint32) << _SHIFTS[channel]
+    pairs = ((name, bits.view(dtype)) if n == "red" else (n, c) for n, c in columns.items())
+    return {n: values for n, values in pairs if n not in channels}
+
+
+def _arrays(columns: Columns) -> Columns:
+    """(n, count) tables, with name__0000, name__0001 and so on as one."""
+    groups, last = dict[str, list[Any]](), ""
+    for name, values in columns.items():
+        match = _ELEMENT.fullmatch(name)
+        array, index = (match[1], int(match[2])) if match else (name, -1)
+        if last == array and index == len(groups[last]) and values.dtype == groups[last][0].dtype:
+            groups[last].append(values)
+        else:
+            is_first = index == 0 and array not in columns and f"{array}__0001" in columns
+            groups[last := array if is_first else name] = [values]
+    return {
+        name: own[0][:, None] if len(own) == 1 else np.column_stack(own)
+        for name, own in groups.items()
+    }

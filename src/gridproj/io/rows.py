@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gridproj._core import core
-from gridproj.io.columns import check_count
+from gridproj.io.damage import check_count
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -79,6 +79,10 @@ def triangles(
     first = np.repeat(starts, fans)
     second = first + 1 + np.arange(len(first)) - np.repeat(np.cumsum(fans) - fans, fans)
     corners = values[np.stack([first, second, second + 1], axis=1)]
+    return checked_faces(corners, vertices)
+
+
+def checked_faces(corners: NDArray[Any], vertices: int) -> NDArray[np.int64]:
     if not 0 <= corners.min() <= corners.max() < vertices:
         raise ValueError(f"a face names a vertex that is not among its {vertices:,}")
     return np.asarray(corners, np.int64)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import math
+import re
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+
+from gridproj.io.crs import UnreadableCrsError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -13,61 +17,101 @@ if TYPE_CHECKING:
 
 Unit = Literal["m", "cm", "mm", "ft", "us-ft"]
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us-ft": 1200 / 3937}
-# A LAS file's GeoTIFF keys may give units by their EPSG codes, and no whole CRS.
-_HORIZONTAL_KEY, _VERTICAL_KEY = 3076, 4099
-_EPSG_UNITS = {9001: "m", 9002: "ft", 9003: "us-ft"}
 _REPROJECT = "reproject it to a CRS in metres or feet"
+_WORLD_MAPS = re.compile(r"(Popular Visualisation Pseudo )?Mercator|Equidistant Cylindrical")
+_STRETCH_STEP = 0.02  # so that all parts of a survey get the same factor
 
 
-def metres_per_unit(cloud: PointCloud, units: str | None) -> NDArray[np.float64]:
-    """(3,), for x, y and z: from the CRS, else from `units`, else 1. Degrees are refused."""
+def metres_per_unit(
+    cloud: PointCloud, units: str | None, up: str | None = None
+) -> NDArray[np.float64]:
+    """(3,) factors that give true metres: `map_units`, less the stretch of a map of the world.
+
+    That of z is negative if the CRS measures depth, unless `up` says what points up.
+    """
+    scale = map_units(cloud, units)
+    if units is None and (crs := cloud.crs) and crs.is_projected:
+        scale[:2] /= _stretch(crs, cloud.points)
+    return scale if up is None else abs(scale)
+
+
+def map_units(cloud: PointCloud, units: str | None) -> NDArray[np.float64]:
+    """(3,) metres for x, y and z: from `units`, else from the CRS, else 1. Degrees are refused."""
     if units is not None and units not in METRES:
         raise ValueError(f"units must be one of {', '.join(METRES)}, not {units!r}")
-    keys = _units_in_keys(cloud)
-    try:
-        crs = cloud.crs
-    except RuntimeError:  # pyproj's CRSError
-        if units is None and _HORIZONTAL_KEY not in keys:
-            raise ValueError("its CRS cannot be read; give its unit as --units or units=") from None
-        crs = None
-    if crs and crs.is_geocentric:
+    crs = cloud.crs if units is None else readable_crs(cloud)
+    if crs and crs.is_geocentric and (units is None or _lie_on_the_globe(cloud.points)):
         raise ValueError(f"in its CRS, {crs.name}, z does not point up; {_REPROJECT}")
-    # Beside a projection with no EPSG code, laspy reports the geographic CRS that it builds on.
-    if crs and crs.is_geographic and _HORIZONTAL_KEY not in keys:
-        raise ValueError(f"its CRS, {crs.name}, is in degrees; {_REPROJECT}")
-    axes = [a.unit_conversion_factor for a in crs.axis_info] if crs and crs.is_projected else []
-    if not axes and units is None and _look_like_degrees(cloud.points):
+    if crs and crs.is_geographic and (units is None or _could_be_degrees(cloud.points)):
+        raise ValueError(
+            f"its CRS, {crs.name}, is in degrees; {_REPROJECT}"
+            + ("" if _could_be_degrees(cloud.points) else ", or if it is wrong give --units")
+        )
+    axes = crs.axis_info if crs else []
+    is_depth = any(axis.direction == "down" for axis in axes)
+    if units is None and len(axes) >= 2:
+        across, upward = axes[0].unit_conversion_factor, axes[-1].unit_conversion_factor
+        if not (0 < across < math.inf and 0 < upward < math.inf):
+            raise UnreadableCrsError
+    elif units is None and _look_like_degrees(cloud.points):
         raise ValueError(f"its x and y look like degrees; {_REPROJECT}")
-    across = keys.get(_HORIZONTAL_KEY, axes[0] if axes else METRES[units or "m"])
-    return np.array([across, across, axes[2] if axes[2:] else keys.get(_VERTICAL_KEY, across)])
+    elif units is None and axes:  # only the vertical CRS is stated
+        across = upward = axes[0].unit_conversion_factor
+    else:
+        across = upward = METRES[units or "m"]
+    return np.array([across, across, -upward if is_depth else upward])
+
+
+def readable_crs(cloud: PointCloud) -> Any:
+    try:
+        return cloud.crs
+    except UnreadableCrsError:
+        return None
 
 
 def projected_crs(cloud: PointCloud) -> Any:
-    """Its `pyproj.CRS`; or None if that is missing, unreadable, or only a projection's base."""
-    try:
-        crs = cloud.crs
-    except RuntimeError:
-        return None
-    return None if crs is None or crs.is_geographic else crs
+    """Its `pyproj.CRS`, if that can be read and places it on a map."""
+    crs = readable_crs(cloud)
+    return crs if crs and crs.is_projected else None
 
 
-def has_unit(cloud: PointCloud) -> bool:
-    """For a cloud that `metres_per_unit` takes with no `units`: whether it states its own."""
-    return _HORIZONTAL_KEY in _units_in_keys(cloud) or bool(cloud.crs and cloud.crs.is_projected)
+def _stretch(crs: Any, points: NDArray[Any]) -> tuple[float, float]:
+    """Along x and y. In all other projections that are in use for surveys, it is next to none."""
+    from pyproj import Proj
+
+    flat = (crs.sub_crs_list or [crs])[0]
+    flat = flat.source_crs if flat.is_bound else flat
+    if not _WORLD_MAPS.match(flat.coordinate_operation.method_name):
+        return 1, 1
+    if not len(some := _sample(points)):
+        return 1, 1
+    projection = Proj(flat)
+    east, north = np.median(some[:, :2], axis=0)
+    factors = projection.get_factors(*projection(east, north, inverse=True))
+    both = np.array([factors.parallel_scale, factors.meridional_scale])
+    if not np.isfinite(both).all():
+        raise ValueError(f"its points lie outside its CRS, {crs.name}; give --units or units=")
+    x, y = np.exp(np.round(np.log(both) / _STRETCH_STEP) * _STRETCH_STEP)
+    return x, y
 
 
-def _units_in_keys(cloud: PointCloud) -> dict[int, float]:
-    return {
-        key.id: METRES[_EPSG_UNITS[key.value_offset]]
-        for record in getattr(cloud.header, "vlrs", ())
-        for key in getattr(record, "geo_keys", ())
-        if key.value_offset in _EPSG_UNITS
-    }
-
-
-def _look_like_degrees(points: NDArray[np.float64]) -> bool:
+def _sample(points: NDArray[Any]) -> NDArray[Any]:
     some = points[:: 1 + len(points) // 1000]
-    some = some[np.isfinite(some).all(axis=1)]
+    return np.asarray(some[np.isfinite(some).all(axis=1)])
+
+
+def _lie_on_the_globe(points: NDArray[Any]) -> bool:
+    return bool((abs(np.linalg.norm(_sample(points), axis=1) - 6.37e6) < 3e4).all())
+
+
+def _could_be_degrees(points: NDArray[Any]) -> bool:
+    """Both in value and in extent, which in metres is more than this."""
+    some = _sample(points)[:, :2]
+    return not len(some) or bool(abs(some).max() <= 360 and np.ptp(some, axis=0).max() < 5)
+
+
+def _look_like_degrees(points: NDArray[Any]) -> bool:
+    some = _sample(points)
     if len(some) < 100 or abs(some[:, :2]).max() > 360:
         return False
     x, y, z = np.ptp(np.quantile(some, [0.05, 0.95], axis=0), axis=0)  # less any strays

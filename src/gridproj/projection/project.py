@@ -143,7 +143,7 @@ def _checked_cloud(
     points: ArrayLike, features: ArrayLike | None
 ) -> tuple[NDArray[Any], list[NDArray[Any]]]:
     """Coordinates for the core, and the image's channels in the dtypes that they came in."""
-    channels = [_checks.numeric(points, "points")]
+    channels = [_checks.points(points)]
     xyz = _checks.coordinates(channels[0])
     if features is not None:
         extra = _checks.numeric(features, "features")

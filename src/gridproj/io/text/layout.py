@@ -9,18 +9,22 @@ from typing import NamedTuple
 import numpy as np
 
 from gridproj.io.columns import AXES, COLOUR, standard_names
+from gridproj.io.damage import decoding
 from gridproj.io.rows import EMPTY, LONG_INTEGER, TEXT, Rows, parse_rows
 
 _SAMPLE = 400  # rows, comments aside
 _DELIMITERS = ";\t|, "
+# A name in quotes may hold the end of a line.
+_LINE = re.compile(rb'(?:(?<![^,;\t|\r\n])"[^"]{0,200}"(?=[,;\t|\r\n])|[^\r\n])*(?:\r\n?|\n)')
 _PTS_COLUMNS = {4: ("intensity",), 6: COLOUR, 7: ("intensity", *COLOUR)}
 
 
-class Header(NamedTuple):
+class Layout(NamedTuple):
     delimiter: str
     start: int  # of the first point's line
     names: tuple[str, ...]
     claimed: int | None  # the number of points, if a line of its own states it
+    names_line: int | None  # where the line of names starts, if there is one
 
 
 class _Reading(NamedTuple):
@@ -33,7 +37,7 @@ class _Reading(NamedTuple):
     width: int
 
 
-def find(data: bytes, is_pts: bool) -> Header:
+def find(data: bytes, is_pts: bool) -> Layout:
     if b"\0" in data[:1024]:
         raise ValueError("it is not UTF-8 text; if it is UTF-16, save it as UTF-8")
     head = data[: parse_rows(data, 0, _SAMPLE).end] if len(data) > 4096 else data
@@ -48,8 +52,12 @@ def find(data: bytes, is_pts: bool) -> Header:
         )
     start = int(best.rows.offsets[best.first])
     count = _count_above(best)
-    lines = data[:start].decode(errors="replace").splitlines()
-    return Header(best.delimiter, start, _names_in(lines, best) or _unnamed(best, is_pts), count)
+    raw = _LINE.findall(data[:start])
+    names, line = _names_in(
+        [each.decode(errors="surrogateescape").rstrip("\r\n") for each in raw], best
+    )
+    at = sum(map(len, raw[:line])) if names else None
+    return Layout(best.delimiter, start, names or _unnamed(best, is_pts), count, at)
 
 
 def _read(head: bytes, delimiter: str) -> _Reading:
@@ -95,16 +103,15 @@ def _split(line: str, delimiter: str) -> list[str]:
         delimiter = next((each for each in _DELIMITERS if each in line), " ")
     if delimiter == " ":  # a unit belongs to the name before it
         line = re.sub(r" +(?=[(\[])", "", line.rstrip())
-    return [
-        cell.strip()
-        for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    ]
+    with decoding("a table"):
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
 
 
-def _names_in(lines: list[str], reading: _Reading) -> tuple[str, ...] | None:
-    """The names from the lowest line above the points that has x, y and z."""
+def _names_in(lines: list[str], reading: _Reading) -> tuple[tuple[str, ...], int]:
+    """Any names in the lowest line above the points that has x, y and z, and that line's number."""
     width, unplaced = reading.width, None
-    for line in reversed(lines):
+    for number, line in reversed([*enumerate(lines)]):
         cells = _split(line, reading.delimiter)
         while cells and not cells[-1]:
             cells.pop()
@@ -112,8 +119,8 @@ def _names_in(lines: list[str], reading: _Reading) -> tuple[str, ...] | None:
         is_remark = reading.delimiter == " " or line.lstrip().startswith(("#", "/", "%"))
         if all(axis in names for axis in AXES):
             if len(names) <= width and _empty_from(reading, len(names)):
-                names += ("",) * (width - len(names))
-                return tuple(name or f"column_{i + 1}" for i, name in enumerate(names))
+                cells += [""] * (width - len(cells))
+                return tuple(cell or f"column_{i + 1}" for i, cell in enumerate(cells)), number
             order = [name for name in names if name in AXES]
             if (
                 not is_remark
@@ -127,7 +134,7 @@ def _names_in(lines: list[str], reading: _Reading) -> tuple[str, ...] | None:
             unplaced = line
     if unplaced:
         raise ValueError(f"its header does not say which columns are x, y and z: {unplaced!r}")
-    return None
+    return (), 0
 
 
 def _empty_from(reading: _Reading, column: int) -> bool:

@@ -1,0 +1,99 @@
+"""A coordinate reference system as text, on pyproj, which loads only when one is parsed."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+Unit = tuple[str, float]  # its name, and its length in metres
+UNREADABLE = "a CRS that could not be read"
+_EPSG_CODE = re.compile(r"EPSG:\d+(\+\d+)?", re.IGNORECASE)
+_COMMENT_LENGTH = 200  # PLY readers commonly refuse a line of over 1,024 characters
+
+
+class UnreadableCrsError(ValueError):
+    def __init__(self) -> None:
+        super().__init__("its CRS cannot be read; give its unit as --units or units=")
+
+
+@functools.lru_cache(maxsize=64)
+def parse(text: str) -> Any:
+    """The `pyproj.CRS` of WKT or an EPSG code. PROJ's other forms can name files to open."""
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    try:
+        return CRS(text) if _EPSG_CODE.fullmatch(text) else CRS.from_wkt(text)
+    except CRSError:
+        raise UnreadableCrsError from None
+
+
+def as_wkt(crs: Any) -> str:
+    """Of anything that `pyproj.CRS` takes: in version 1, which more programs read, if it can be."""
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    try:
+        crs = CRS(crs)
+    except CRSError:
+        raise ValueError(f"{crs!r} is no CRS; give an EPSG code, WKT or a pyproj.CRS") from None
+    try:
+        return str(crs.to_wkt("WKT1_GDAL"))
+    except CRSError:
+        return str(crs.to_wkt())
+
+
+def local_wkt(unit: Unit) -> str:
+    """For a file that states a unit and no more."""
+    name, metres = unit
+    return (
+        f'LOCAL_CS["unknown, in {name}",LOCAL_DATUM["unknown",32767],UNIT["{name}",{metres!r}],'
+        'AXIS["Easting",EAST],AXIS["Northing",NORTH]]'
+    )
+
+
+def vertical_wkt(unit: Unit, datum: str = "unknown") -> str:
+    name, metres = unit
+    return (
+        f'VERT_CS["{datum} height",VERT_DATUM["{datum}",2005],UNIT["{name}",{metres!r}],'
+        'AXIS["Up",UP]]'
+    )
+
+
+def compound_wkt(horizontal: str, vertical: str) -> str:
+    names = " + ".join(each.split('"')[1] for each in (horizontal, vertical))
+    return f'COMPD_CS["{names}",{horizontal},{vertical}]'
+
+
+def as_comments(text: str | None) -> list[str]:
+    """Short lines of plain ASCII for a PLY's or PCD's header, none of which can break it."""
+    text = quote(text or "", safe='[]",:+/()')
+    return [f"crs {text[at : at + _COMMENT_LENGTH]}" for at in range(0, len(text), _COMMENT_LENGTH)]
+
+
+def from_comments(comments: Iterable[str]) -> tuple[str | None, tuple[str, ...]]:
+    """The CRS in those lines, and the other comments."""
+    parts, others = list[str](), list[str]()
+    for comment in comments:
+        word, _, rest = comment.partition(" ")
+        if word.lower() == "crs" and (parts or re.match(r"\w+\[|EPSG:|a%20CRS", rest)):
+            parts.append(rest)
+        else:
+            others.append(comment)
+    return unquote("".join(parts).encode(errors="replace")) or None, tuple(others)
+
+
+def sidecar(path: Path) -> Path:
+    """Where a table's CRS is written. A plain .prj might be that of a shapefile beside it."""
+    return path.with_name(f"{path.name}.prj")
+
+
+def read_sidecar(path: Path) -> str | None:
+    for each in sidecar(path), path.with_suffix(".prj"), path.with_suffix(".PRJ"):
+        if each.is_file():
+            return each.read_text("utf-8-sig", "replace").strip() or None
+    return None

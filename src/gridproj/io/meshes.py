@@ -1,0 +1,78 @@
+"""STL, glTF and GLB, on trimesh."""
+
+from __future__ import annotations
+
+import json
+import logging
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import trimesh
+
+from gridproj.io.cloud import PointCloud, as_cloud
+from gridproj.io.damage import check_count, decoding
+from gridproj.io.header import Header
+from gridproj.io.rows import checked_faces
+
+_STL_HEADER, _STL_TRIANGLE = 84, 50  # bytes
+_GLB_JSON = 20  # where it starts, after its length and its type
+_COMPRESSIONS = ("KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression")
+logging.getLogger("trimesh").addHandler(logging.NullHandler())
+
+
+def read(file: BinaryIO, path: Path) -> PointCloud:
+    kind = path.suffix.lower()[1:]
+    unread = _check_stl(file, path) if kind == "stl" else _check_gltf(file, path, kind)
+    file.seek(0)
+    with decoding(f"a .{kind} file"):
+        resolver = trimesh.resolvers.FilePathResolver(str(path))
+        loaded = trimesh.load(file, kind, resolver, process=False, skip_materials=True)
+    cloud = as_cloud(loaded)
+    if not len(cloud):
+        raise ValueError("it has no triangles or points; it is empty, cut short or damaged")
+    if cloud.faces is not None:
+        checked_faces(cloud.faces, len(cloud))
+    cloud = _with_shared_corners(cloud) if kind == "stl" else cloud
+    cloud.header = Header(unread=unread)
+    return cloud
+
+
+def _check_stl(file: BinaryIO, path: Path) -> tuple[str, ...]:
+    """A binary one may begin with "solid" too, so its size tells."""
+    head, size = file.read(_STL_HEADER), path.stat().st_size
+    claimed = int.from_bytes(head[-4:], "little")
+    if size != _STL_HEADER + claimed * _STL_TRIANGLE:
+        file.seek(max(size - 1024, 0))
+        if b"endsolid" not in file.read().lower():
+            check_count(claimed, (size - _STL_HEADER) // _STL_TRIANGLE, "triangles")
+    return ()
+
+
+def _check_gltf(file: BinaryIO, path: Path, kind: str) -> tuple[str, ...]:
+    """Returns what it has besides geometry."""
+    size = int.from_bytes(file.read(_GLB_JSON)[12:16], "little") if kind == "glb" else -1
+    check_count(max(size, 0), path.stat().st_size, "bytes of JSON")
+    with decoding(f"a .{kind} file"):
+        content: dict[str, Any] = dict(json.loads(file.read(size)))
+        required = [str(name) for name in content.get("extensionsRequired", ())]
+        places = [str(each.get("uri", "data:")) for each in content.get("buffers", ())]
+    if needed := [name for name in required if name in _COMPRESSIONS]:
+        raise ValueError(f"it is compressed with {needed[0]}; export it without that")
+    for place in (place for place in places if not place.startswith("data:")):
+        if (
+            ":" in place
+            or place.startswith(("/", "\\"))
+            or ".." in place.replace("\\", "/").split("/")
+        ):
+            raise ValueError(f"its buffer {place!r} is not a file in its own folder")
+    return tuple(name for name in ("materials", "textures", "animations") if content.get(name))
+
+
+def _with_shared_corners(cloud: PointCloud) -> PointCloud:
+    """STL repeats a vertex for each of its triangles. They stay in the order of first use."""
+    assert cloud.faces is not None
+    rows = np.ascontiguousarray(cloud.points + 0.0).view("V24").ravel()
+    _, firsts, inverse = np.unique(rows, return_index=True, return_inverse=True)
+    order = firsts.argsort()
+    return PointCloud(cloud.points[firsts[order]], faces=order.argsort()[inverse][cloud.faces])
