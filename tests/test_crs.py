@@ -11,10 +11,10 @@ from command import run
 from las_bytes import geo_keys, wkt
 
 import gridproj
-from gridproj import read, write
+from gridproj import read, shapes, write
 from gridproj.io.units import metres_per_unit
 
-POINTS = gridproj.shapes.town(3000)[0].round(2)
+POINTS = shapes.town(3000)[0].round(2)
 FOOT, US_FOOT, CLARKE = 0.3048, 1200 / 3937, 0.3047972654
 OREGON = {2048: 4152, 3072: 32767, 3075: 8, 3076: 9002, 3078: 43.0, 3079: 45.5}
 OREGON |= {3084: -120.5, 3085: 41.75, 3086: 400_000 / FOOT, 3087: 0.0}

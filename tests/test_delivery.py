@@ -18,6 +18,7 @@ from gridproj.inference import adjoining, delivery
 from gridproj.inference.adjoining import Footprint, groups_of
 from gridproj.inference.delivery import label_files
 from gridproj.inference.files import label_file
+from gridproj.inference.report import _boxes
 
 TOWN, CLASSES = landscapes.town(30_000)
 TOWN = TOWN.round(3)
@@ -249,3 +250,10 @@ def test_the_report_puts_the_worst_first_and_keeps_names_as_text(tmp_path):
     links = [value for _, pairs in tags for key, value in pairs if key in ("src", "href")]
     assert len(links) == 6
     assert all(link.startswith(("#", "data:image/png")) for link in links)
+
+
+def test_files_far_apart_stay_visible_on_the_map():
+    boxes = _boxes(
+        {0: [0, 0, 100, 100], 1: [100, 0, 200, 100], 2: [9e5, 7e6, 9e5 + 100, 7e6 + 100]}
+    )
+    assert boxes == {0: [0, 500, 250, 250], 1: [250, 500, 250, 250], 2: [750, 0, 250, 250]}

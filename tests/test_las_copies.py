@@ -14,13 +14,13 @@ import pytest
 from las_bytes import SPECIFICATION, descriptors, geo_keys, parts, record
 
 import gridproj
-from gridproj import read, write
+from gridproj import read, shapes, write
 from gridproj.inference.delivery import label_files
 from gridproj.inference.files import label_file
 from gridproj.io import output
 from gridproj.io.las import vlrs
 
-POINTS, TRUTH = gridproj.shapes.town(3000)
+POINTS, TRUTH = shapes.town(3000)
 ODD_RECORDS = [
     *geo_keys({1024: 1, 3072: 26915, 0: 0}),
     record(SPECIFICATION, 0, b"\3veg_0.5-2m".ljust(4096, b"\0"), b"class names"),

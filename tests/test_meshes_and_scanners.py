@@ -9,7 +9,7 @@ import trimesh
 from pye57 import libe57
 
 import gridproj
-from gridproj import read
+from gridproj import read, shapes
 
 BOX = trimesh.creation.box([1, 2, 3])
 
@@ -46,7 +46,7 @@ def test_predict_and_project_take_a_trimesh(tmp_path):
     mesh = gridproj.PointCloud(BOX.vertices, faces=BOX.faces)
     assert np.array_equal(model.predict(BOX), model.predict(mesh))
     assert np.array_equal(model.predict([BOX, BOX.scene()])[1], model.predict(mesh))
-    chair = gridproj.shapes.chair()[0]
+    chair = shapes.chair()[0]
     assert np.array_equal(
         gridproj.project(trimesh.PointCloud(chair))[0], gridproj.project(chair)[0]
     )
@@ -54,7 +54,7 @@ def test_predict_and_project_take_a_trimesh(tmp_path):
 
 def test_predict_and_project_take_open3d_objects():
     o3d = pytest.importorskip("open3d", exc_type=ImportError)
-    model, chair = gridproj.load_model("shapenet-parts", "cpu"), gridproj.shapes.chair()[0]
+    model, chair = gridproj.load_model("shapenet-parts", "cpu"), shapes.chair()[0]
     for cloud in (
         o3d.geometry.PointCloud(o3d.utility.Vector3dVector(chair)),
         o3d.t.geometry.PointCloud(o3d.core.Tensor(chair)),

@@ -8,7 +8,7 @@ import pytest
 from command import run
 
 import gridproj
-from gridproj import read, write
+from gridproj import read, shapes, write
 from gridproj.inference.files import label_file
 
 TABLES = [
@@ -55,7 +55,7 @@ def test_a_count_line_that_is_short(tmp_path):
 
 @pytest.mark.parametrize("name", ["Label", "classification"])
 def test_zeros_and_ones_are_somebodys_labels(tmp_path, name):
-    points = gridproj.shapes.town(2000)[0]
+    points = shapes.town(2000)[0]
     lines = [f"{i:05},{x:.2f},{y:.2f},{z:.2f},{i % 2}" for i, (x, y, z) in enumerate(points)]
     (tmp_path / "a.csv").write_text("\n".join(lines := [f"id,X,Y,Z,{name}", *lines]))
     model = gridproj.load_model("aerial-lidar", "cpu")

@@ -4,6 +4,7 @@ from scipy.spatial import KDTree
 from towns import town
 
 import gridproj
+from gridproj import shapes
 from gridproj.datasets import ScanData, load_scans
 from gridproj.datasets.scoring import score_models
 from gridproj.labels import IGNORED
@@ -49,7 +50,7 @@ def test_semantickittis_mean_is_over_the_classes_that_are_there(tmp_path, classe
     codes = [10, 11, 15, 18, 20, 30, 31, 32, 40, 44, 48, 49, 50, 51, 70, 71, 72, 80, 81][:classes]
     for name in "velodyne", "labels":
         (tmp_path / "08" / name).mkdir(parents=True)
-    points = gridproj.shapes.town(20_000)[0]
+    points = shapes.town(20_000)[0]
     np.column_stack([points, 0 * points[:, 0]]).astype("f4").tofile(tmp_path / "08/velodyne/0.bin")
     np.resize(codes, len(points)).astype("u4").tofile(tmp_path / "08/labels/0.label")
     scores = score_models([gridproj.load_model("street-lidar", "cpu")], tmp_path, "val", {})

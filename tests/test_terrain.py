@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from contextlib import closing
 
 import laspy
 import numpy as np
@@ -14,6 +15,8 @@ from matplotlib.image import imread
 
 import gridproj
 from gridproj.inference.rasters import write_raster
+from gridproj.inference.spill import Box
+from gridproj.inference.surfaces import Surfaces
 
 ORIGIN = np.array([600_000, 6_500_000, 0])
 OWN_CRS = "+proj=tmerc +lon_0=7.3 +k=0.9997 +x_0=123456 +ellps=GRS80 +units=m"
@@ -100,6 +103,27 @@ def test_raw_tiles_need_a_model(tmp_path):
     heights, x, y = read(tmp_path / "a.tif")
     assert np.nanquantile(abs(heights - ground(x, y)), 0.98) < 0.3
     assert {path.name for path in tmp_path.iterdir()} == {"w.laz", "e.laz", "a.tif"}
+
+
+def test_doubtful_ground_counts_only_where_it_lies_as_low_as_sure_ground(tmp_path):
+    x, y = np.random.default_rng(0).random((2, 9000)) * 30
+    is_bush, is_pit = np.hypot(x - 8, y - 8) < 2, np.hypot(x - 20, y - 20) < 2
+    cloud = gridproj.PointCloud(np.column_stack([x, y, 0.5 * x + is_bush - 1.0 * is_pit]))
+    with closing(Surfaces(1, 1, tmp_path, 1)) as surfaces:
+        surfaces.add(cloud, np.full(len(x), 2), np.where(is_bush | is_pit, 0.6, 1))
+        heights = surfaces.terrain(Box(0, 0, 30, 30), np.float64([[8, 8, 0], [20, 20, 0]]))
+    np.testing.assert_allclose(heights, [4, 9], atol=0.1)
+
+
+def test_depths_give_rasters_of_depth(tmp_path):
+    x, y = np.random.default_rng(0).random((2, 9000)) * 30
+    codes = np.where(np.arange(len(x)) % 2, 2, 5)
+    cloud = gridproj.PointCloud(np.column_stack([x, y, 22.0 - codes]), {"classification": codes})
+    cloud.crs = "EPSG:26915+5715"
+    gridproj.write(tmp_path / "a.npz", cloud)
+    for kind, expected in {"terrain": 20, "surface": 17, "canopy": 3}.items():
+        write_raster([tmp_path], tmp_path / f"{kind}.tif", 3, kind)
+        np.testing.assert_allclose(tifffile.imread(tmp_path / f"{kind}.tif"), expected)
 
 
 def test_a_raw_tile_among_classified_ones_is_named(tmp_path):

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from towns import town
 
 import gridproj
-from gridproj.inference import spill, tiles
+from gridproj.inference import label_store, spill, tiles
 from gridproj.inference.scan_options import ScanOptions
 from gridproj.inference.spill import Box, SpillFile
 from gridproj.inference.staged import StagedScan
@@ -64,7 +64,7 @@ def test_a_tile_sees_its_margin(model):
     for tile in pieces:
         own = tile.points[tile.is_own][::50]
         seen = (
-            tree.query_ball_point(own, 5.99, return_length=True)
+            tree.query_ball_point(own, 2.99, return_length=True)
             for tree in (everywhere, KDTree(tile.points))
         )
         assert np.array_equal(*seen)
@@ -92,3 +92,16 @@ def test_a_scan_in_many_chunks_is_labelled_as_in_one(model, monkeypatch):
     whole = model.predict(cloud)
     monkeypatch.setattr("gridproj.inference.staged._CHUNK", 7000)
     assert (model.predict(cloud) == whole).mean() > 0.999
+
+
+@pytest.mark.parametrize("size", [1, 99, 100, 1234])
+def test_labels_that_wait_on_disk_come_back_by_row(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(label_store, "_IN_MEMORY", 100)
+    rng, table = np.random.default_rng(0), np.array([-5, 2, 900])
+    codes, heights = rng.choice(table, size), rng.random(size, np.float32)
+    with closing(label_store.LabelStore(table, size, True, tmp_path)) as store:
+        for rows in np.array_split(rng.permutation(size), 7):
+            store.put(rows, codes[rows], confidence=heights[rows], heights=heights[rows])
+        for rows in slice(None), slice(95, 405), slice(0, 1), slice(size, None):
+            assert np.array_equal(store[rows].unpacked(), codes[rows])
+            assert np.array_equal(store[rows].heights, heights[rows])

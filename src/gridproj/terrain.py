@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Up = Literal["x", "y", "z", "-x", "-y", "-z"]
 UP_AXES = get_args(Up)
 _NEAREST = 8
+_ROUGHNESS, _RISE = 0.1, 0.1  # in metres; and for each metre from the nearest ground
 _LOOKS = (3000, 0.2), (300, 0.2), (100, 0.35)  # the points to sample, and how thin is flat
 _PATCH = 16
 
@@ -38,6 +39,17 @@ def heights_above(
     level, slope_x, slope_y = fitted_planes(known.take(rows.T, 0) - middles, cell)
     x, y, z = (xyz - middles.take(column, 0)).T
     return np.asarray(z - level[column] - slope_x[column] * x - slope_y[column] * y)
+
+
+def stand_over(
+    ground: NDArray[Any], points: NDArray[Any], metre: float, threads: int
+) -> NDArray[np.bool_]:
+    """(n,): whether points are higher over some ground than their distance from it explains."""
+    flat = [1, 1, 0]
+    rows = core.k_nearest(ground * flat, points * flat, min(_NEAREST, len(ground)), threads)
+    around = ground.take(rows.T, 0) - points
+    gaps = np.hypot(around[0, :, 0], around[0, :, 1])
+    return np.asarray(-fitted_planes(around, metre)[0] > _ROUGHNESS * metre + _RISE * gaps)
 
 
 def fitted_planes(points: NDArray[Any], cell: float) -> tuple[NDArray[Any], ...]:

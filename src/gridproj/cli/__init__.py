@@ -51,6 +51,9 @@ def options(version: bool = typer.Option(False, "--version", help="Print the ver
 
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    if "train" not in sys.argv[1:2]:
+        # laspy would load this to fetch COPC, which takes longer than labelling a small scan.
+        sys.modules.setdefault("requests", None)  # type: ignore[arg-type]
     try:
         app(prog_name="gridproj")
     except Exception as error:

@@ -65,17 +65,21 @@ def train(
                 common.say(line)
 
         step("loading", 0)
-        facts = training.train(
-            recipe,
-            data,
-            output,
-            settings=settings,
-            start_from=start_from,
-            new_classes=new_classes,
-            overwrite=force,
-            on_start=introduce,
-            report=report,
-        ).facts
+        try:
+            facts = training.train(
+                recipe,
+                data,
+                output,
+                settings=settings,
+                start_from=start_from,
+                new_classes=new_classes,
+                overwrite=force,
+                on_start=introduce,
+                report=report,
+            ).facts
+        except (KeyboardInterrupt, SystemExit):
+            introduce([f"{output}: stopped; the same command goes on from any checkpoint there"])
+            raise
     score = f", {facts['val']['score']:.1f} mIoU on val" if facts["val"] else ""
     text = (
         f"{output}: trained for {facts['minutes']:.1f} minutes{score}; use it with --model {output}"

@@ -12,7 +12,7 @@ from gridproj._settings import Settings, with_tuples
 Feature = Literal["shape", "reach", "plane", "count", "fields"]
 LOCAL_COLUMNS = {"shape": slice(0, 4), "reach": slice(4, 10), "plane": slice(10, 14)}
 """Where `core.describe_level` puts each feature of a voxel's neighbourhood."""
-WIDEST_MARGIN = 6  # times `ScanInputs.margin`, where points are sparse
+WIDEST_MARGIN = 12  # times `ScanInputs.margin`, where points are sparse
 _HEIGHTS_IN_A_COLUMN = 5
 _CONTEXT_OFFSET = 3
 

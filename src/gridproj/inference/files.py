@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj import las_codes, ranks
+from gridproj.inference.label_store import LabelStore
 from gridproj.inference.model import Model
 from gridproj.inference.scan_options import ScanOptions
 from gridproj.inference.scans import ScanModel
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 HEIGHT = "HeightAboveGround"
 DOUBTFUL = 0.7  # a confidence below this
+_STRETCH = 1 << 20  # rows
 _ONLY_FOR = {"category": "parts"} | dict.fromkeys(
     ["units", "tile", "keep", "bands", "height"], "scans"
 )
@@ -80,12 +82,14 @@ class OpenFile:
         self.path, self.target, self.request = path, target, request
         may_stream, self.facts = request.model.task == "scans", dict[str, Any]()
         self.source = labelled.open_source(path, target, may_stream, request.threads, is_alone)
+        self.closing = ExitStack()
+        self.closing.callback(self.source.close)
         self.is_taken, self.size, self._unseen = False, 0, 0
         self._classes, self._doubtful = Counter[int](), 0
         self.valid: NDArray[np.bool_] | None = None
 
     def close(self) -> None:
-        self.source.close()
+        self.closing.close()
 
     def chunks(self) -> Iterator[PointCloud]:
         """For a model of scans, without the NaN rows."""
@@ -103,22 +107,22 @@ class OpenFile:
             if model.task == "scans" and len(cloud) and not self.facts:
                 self.facts["took_metres"] = not (self.request.options.get("units") or cloud.crs)
 
-    def write(self, found: Packed, overwrite: bool) -> dict[str, Any]:
+    def write(self, found: Packed | LabelStore, overwrite: bool) -> dict[str, Any]:
         """Returns what `label_file` does."""
-        counts, self._doubtful = found.counts(DOUBTFUL)
-        self._classes = Counter(dict(zip(found.codes.tolist(), counts.tolist(), strict=True)))
-        source, model = self.source, self.request.model
-        result: dict[str, Any] = {
-            "points": source.size,
-            "left_out": source.size - len(found.places),
-        }
-        found, field = found.with_nan_rows(self.valid), None
+        for first in range(0, len(found), _STRETCH):
+            part = found[first : first + _STRETCH]
+            counts = np.bincount(part.places, minlength=len(part.codes))
+            self._classes.update(dict(zip(part.codes.tolist(), counts.tolist(), strict=True)))
+            self._doubtful += int((part.confidence < DOUBTFUL).sum())
+        source, model, field = self.source, self.request.model, None
+        result: dict[str, Any] = {"points": source.size, "left_out": source.size - len(found)}
+        found = found if self.valid is None else found[:].with_nan_rows(self.valid)
         if isinstance(source, labelled.WholeFile) and self.target.suffix.lower() == ".png":
             from gridproj import plot
 
             up = self.facts.get("up") or self.request.options.get("up") or "z"
             upright = with_z_up(source.cloud.points, up)
-            figure = plot.cloud(upright, found.unpacked(), names=model.labels.names)
+            figure = plot.cloud(upright, found[:].unpacked(), names=model.labels.names)
             save_figure(figure, self.target, overwrite)
         else:
             for_nan = [] if self.valid is None else [-1]
@@ -136,7 +140,7 @@ class OpenFile:
             **self.facts,
         }
 
-    def _write_fields(self, found: Packed, field: str, overwrite: bool) -> list[str]:
+    def _write_fields(self, found: Packed | LabelStore, field: str, overwrite: bool) -> list[str]:
         """Returns the other fields that it added."""
         source, every = self.source, found.codes
         is_replaced = field == "classification" and field in source.names
@@ -145,24 +149,24 @@ class OpenFile:
             every = np.union1d(every, old[field][self._stays(old, source.size)])
         narrow = exactly(every, [np.uint8, np.int16, np.int32, np.int64])
         types = {field: every.dtype if narrow is None else narrow.dtype}
-        more: dict[str, NDArray[Any]] = {}
-        if self.request.confidence:
-            more[free_name("confidence", [*source.names, field])] = found.confidence
-        if found.heights is not None:
-            more[free_name(HEIGHT, [*source.names, field])] = found.heights
+        asked = {"confidence": self.request.confidence, HEIGHT: self.request.options.get("height")}
+        more = {name: free_name(name, [*source.names, field]) for name in asked if asked[name]}
 
         def values(rows: slice, old: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
             part = found[rows]
-            codes, stays = part.unpacked().astype(types[field]), self._stays(old, len(part.places))
+            codes, stays = part.unpacked().astype(types[field]), self._stays(old, len(part))
             self._doubtful -= int((part.confidence[stays] < DOUBTFUL).sum())
             if is_replaced:
                 self._classes.subtract(_counted(codes[stays]))
                 codes[stays] = old[field][stays]
                 self._classes.update(_counted(codes[stays]))
-            return {field: codes} | {name: column[rows] for name, column in more.items()}
+            columns: dict[str, Any] = {"confidence": part.confidence, HEIGHT: part.heights}
+            return {field: codes} | {own: columns[name] for name, own in more.items()}
 
-        source.copy_with(types | dict.fromkeys(more, np.dtype(np.float32)), values, overwrite)
-        return [*more]
+        source.copy_with(
+            types | dict.fromkeys(more.values(), np.dtype(np.float32)), values, overwrite
+        )
+        return [*more.values()]
 
     def _stays(self, old: dict[str, NDArray[Any]], count: int) -> NDArray[np.bool_]:
         """Which of some points keep the class that they had, where labels replace the classes."""
@@ -218,7 +222,7 @@ def label_file(
 
 def label_together(
     files: Sequence[OpenFile], around: Iterable[PointCloud], on_progress: Progress
-) -> list[Packed]:
+) -> Sequence[Packed | LabelStore]:
     """Each file's labels, for one object or for adjoining scans and some points around them."""
     request, model = files[0].request, files[0].request.model
     for file in files:  # refuse before any work
@@ -234,6 +238,9 @@ def label_together(
         threads=request.threads,
         on_progress=on_progress,
     )
+    files[0].closing.callback(found.close)
+    if len(files) == 1:  # which may be too large for memory, as a group is not
+        return [found]
     ends = np.cumsum([file.size for file in files]).tolist()
     return [found[end - file.size : end] for file, end in zip(files, ends, strict=True)]
 

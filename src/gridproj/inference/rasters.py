@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Kind = Literal["terrain", "surface", "canopy"]
 SUFFIXES = (".tif", ".tiff", ".png")
 _MOST_CELLS, _MOST_PIXELS = 2 * 10**10, 5 * 10**7  # in a GeoTIFF, and in a picture
-_RAW = (0, las_codes.OTHER, *las_codes.NOISE)
+_RAW = (0, las_codes.OTHER, las_codes.OVERLAP, *las_codes.NOISE)
 _ADVICE = "find it with --model aerial-lidar, or name the classes' field, as in --field prediction"
 
 
@@ -84,14 +84,14 @@ def write_raster(
         raise ValueError("give a model or a field, not both")
     check_output(target, overwrite)
     with ExitStack() as stack:
-        clouds = paths
+        clouds: list[tuple[Path, str | None]] = [(path, None) for path in paths]
         if model is not None:
             folder = stack.enter_context(
                 tempfile.TemporaryDirectory(dir=target.parent, prefix=".gridproj-")
             )
             clouds = _labelled(model, paths, Path(folder), units, threads)
         surfaces, frame = None, _Frame()
-        for done, (path, cloud_path) in enumerate(zip(paths, clouds, strict=True)):
+        for done, (path, (cloud_path, confidence)) in enumerate(zip(paths, clouds, strict=True)):
             is_classified = []
             for number, cloud in enumerate(labelled.chunks_of(cloud_path, threads)):
                 with naming_file(path):
@@ -101,10 +101,12 @@ def write_raster(
                         surfaces = stack.enter_context(
                             closing(Surfaces(cell, 1 / frame.scale[0], target.parent, threads))
                         )
-                    surfaces.add(cloud, codes := _codes(cloud, field))
-                is_classified += (
-                    [bool(np.isin(codes, _RAW, invert=True).any())] if len(cloud) else []
-                )
+                    if frame.scale[2] < 0:  # depths
+                        cloud.points[:, 2] *= -1
+                    codes = _codes(cloud, field)
+                    surfaces.add(cloud, codes, cloud.field(confidence) if confidence else None)
+                if len(cloud):
+                    is_classified.append(np.isin(codes, _RAW, invert=True).any())
             if kind != "surface" and model is None and is_classified and not any(is_classified):
                 raise ValueError(f"{path}: no point is ground, or of any class; {_ADVICE}")
             if on_progress:
@@ -119,8 +121,10 @@ def write_raster(
         blocks = _blocks(surfaces, grid, kind, on_progress)
         with atomic_output(target, overwrite) as file:
             if is_picture:
-                _write_hillshade(file, grid, blocks, frame.scale[2] / frame.scale[0])
+                _write_hillshade(file, grid, blocks, abs(frame.scale[2]) / frame.scale[0])
             else:
+                if frame.scale[2] < 0 and kind != "canopy":  # as its CRS says
+                    blocks = (None if block is None else -block for block in blocks)
                 geotiff.write(file, grid, frame.header, blocks)
     return grid
 
@@ -133,17 +137,18 @@ def _codes(cloud: PointCloud, field: str | None) -> NDArray[Any]:
 
 def _labelled(
     model: Model, paths: list[Path], folder: Path, units: str | None, threads: int
-) -> list[Path]:
+) -> list[tuple[Path, str | None]]:
+    """Each file's labelled copy, and the field of that which has the model's confidence."""
     from gridproj.inference.delivery import label_files
 
     if model.task != "scans" or not model.settings.las_codes:
         raise ValueError("terrain needs a model whose codes are LAS's, such as aerial-lidar")
     results = label_files(
-        model, paths, folder, field="classification", units=units, threads=threads
+        model, paths, folder, field="classification", confidence=True, units=units, threads=threads
     )
     if errors := [result["error"] for result in results if "error" in result]:
         raise ValueError(errors[0])
-    return [Path(result["output"]) for result in results]
+    return [(Path(result["output"]), result["added"][0]) for result in results]
 
 
 def _grid(bounds: Box, cell: float, most: int) -> Grid:

@@ -123,8 +123,8 @@ def _page(figures: dict[str, Any], pictures: dict[int, str], colours: dict[int, 
 {figures["doubtful_share"]:.1f}% of the labels are doubtful: the model gave them a probability under
 {DOUBTFUL}.</p>
 {_map(tiles, boxes, pictures)}
-<p>North is up. The redder a file's frame, the more of its labels are doubtful.
-Click one to go to it.</p>
+<p>North is up, and wide gaps between files are narrowed. The redder a file's frame, the more of its
+labels are doubtful. Click one to go to it.</p>
 {_table(figures, figures["names"], colours)}
 <h2>Files, worst first</h2>
 {"".join(sections)}
@@ -137,10 +137,20 @@ def _boxes(bounds: dict[int, list[float]]) -> dict[int, list[float]]:
     if not bounds:
         return {}
     west, south, east, north = np.array([*bounds.values()]).T
+    usual = float(np.median(np.maximum(east - west, north - south)))
+    (west, east), (south, north) = _closer(west, east, usual), _closer(south, north, usual)
     scale = _MAP / (max(east.max() - west.min(), north.max() - south.min()) or 1)
     table = np.column_stack([west - west.min(), north.max() - north, east - west, north - south])
     table = np.maximum(table * scale, [0, 0, 0.01, 0.01]).round(4)
     return dict(zip(bounds, table.tolist(), strict=True))
+
+
+def _closer(lows: NDArray[Any], highs: NDArray[Any], widest: float) -> tuple[NDArray[Any], ...]:
+    """Some spans along an axis, with the gaps that none covers narrowed to `widest`."""
+    order, shifts = lows.argsort(), np.zeros(len(lows))
+    gaps = lows[order][1:] - np.maximum.accumulate(highs[order])[:-1]
+    shifts[order[1:]] = (gaps - widest).clip(min=0).cumsum()
+    return lows - shifts, highs - shifts
 
 
 def _map(tiles: list[Any], boxes: dict[int, list[float]], pictures: dict[int, str]) -> str:

@@ -13,7 +13,7 @@ from gridproj.features.scan_settings import Rules, ScanSettings
 from gridproj.las_codes import GROUND, HIGH_VEGETATION
 from gridproj.terrain import with_z_up
 
-_TILE, _TILE_WITH_SUPERPOINTS = 300_000, 1_000_000  # superpoints change with where a tile ends
+_TILE, _TILE_WITH_SUPERPOINTS = 120_000, 1_000_000  # superpoints change with where a tile ends
 _MOST_KEPT = 255
 
 
@@ -37,6 +37,8 @@ class ScanOptions:
         keep = sorted({*_checks.codes(self.keep, "the codes to keep").ravel().tolist()})
         if len(keep) > _MOST_KEPT:
             raise ValueError(f"keep takes at most {_MOST_KEPT} codes, not {len(keep):,}")
+        if settings.las_codes and not set(keep) <= set(range(256)):
+            raise ValueError(f"keep takes LAS's codes, from 0 to 255, not {keep}")
         if self.height and not (settings.las_codes and GROUND in (*classes, *keep)):
             raise ValueError(
                 f"heights need a model whose codes are LAS's, with {GROUND} for ground"

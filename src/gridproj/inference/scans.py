@@ -12,6 +12,7 @@ import numpy as np
 from gridproj import ranks
 from gridproj.features.scan_settings import ScanSettings
 from gridproj.inference.context import context_of
+from gridproj.inference.label_store import LabelStore
 from gridproj.inference.label_tile import Labeller, embed, label_tile
 from gridproj.inference.model import (
     Model,
@@ -22,7 +23,7 @@ from gridproj.inference.model import (
 )
 from gridproj.inference.scan_checks import check_scan
 from gridproj.inference.scan_options import ScanOptions
-from gridproj.inference.segmentation import Packed, Segmentation, with_nan_rows
+from gridproj.inference.segmentation import Segmentation, with_nan_rows
 from gridproj.inference.spill import Box
 from gridproj.inference.staged import StagedScan
 from gridproj.inference.tiles import Tile, cut_tile, map_tiles
@@ -121,7 +122,7 @@ class ScanModel(Model):
         options = ScanOptions(units, up, seed, tile, keep, bands, height)
         found = self.label_chunks(
             [cloud], len(cloud), options, threads=threads, on_progress=on_progress
-        ).with_nan_rows(valid)
+        )[:].with_nan_rows(valid)
         names = self.labels.names
         return Segmentation(
             found.unpacked(), found.confidence, names, up or "z", None, found.heights
@@ -137,8 +138,8 @@ class ScanModel(Model):
         folder: Path | None = None,
         threads: int | None = None,
         on_progress: Callable[[float], None] | None = None,
-    ) -> Packed:
-        """Labels for a scan that comes in chunks.
+    ) -> LabelStore:
+        """Labels for a scan that comes in chunks. With a `folder`, they are to be closed.
 
         Args:
             size: about how many points the chunks have.
@@ -153,19 +154,12 @@ class ScanModel(Model):
             size, counts = scan.points.size, list[int]()
             scan.read_around(around)
             how = Labeller(self.labels, self.settings, self.runtime, options, scan.kept_codes)
-            whole = Packed(
-                codes,
-                np.zeros(size, np.min_scalar_type(len(codes))),
-                np.zeros(size, np.float16),
-                np.zeros(size, np.float32) if options.height else None,
-            )
+            whole = LabelStore(codes, size, options.height, folder)
 
             def label(tile: Tile) -> None:
                 found = label_tile(tile, how)
-                whole.places[found.rows] = codes.searchsorted(found.codes)
-                whole.confidence[found.rows] = found.probabilities
-                if whole.heights is not None:
-                    whole.heights[found.rows] = found.heights / scan.vertical_unit
+                heights = found.heights / scan.vertical_unit
+                whole.put(found.rows, found.codes, confidence=found.probabilities, heights=heights)
                 counts.append(len(found.rows))
                 if on_progress:
                     on_progress(sum(counts) / size)

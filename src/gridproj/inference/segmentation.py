@@ -10,8 +10,6 @@ import numpy as np
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_STRETCH = 1 << 20
-
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
@@ -43,21 +41,15 @@ class Packed:
     confidence: NDArray[np.float16]
     heights: NDArray[np.float32] | None
 
+    def __len__(self) -> int:
+        return len(self.places)
+
     def __getitem__(self, rows: slice) -> Packed:
         heights = None if self.heights is None else self.heights[rows]
         return Packed(self.codes, self.places[rows], self.confidence[rows], heights)
 
     def unpacked(self) -> NDArray[np.int64]:
         return self.codes.take(self.places)
-
-    def counts(self, doubtful: float) -> tuple[NDArray[np.int64], int]:
-        """The points that have each code, and those with less confidence than `doubtful`."""
-        counts, low = np.zeros(len(self.codes), np.int64), 0
-        for first in range(0, len(self.places), _STRETCH):
-            part = self[first : first + _STRETCH]
-            counts += np.bincount(part.places, minlength=len(counts))
-            low += int((part.confidence < doubtful).sum())
-        return counts, low
 
     def with_nan_rows(self, valid: NDArray[np.bool_] | None) -> Packed:
         """With the code -1 for the rows of a cloud that hold no point."""

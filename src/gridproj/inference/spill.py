@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _BLOCK = 2048  # points that are read together
 _LEAST_STEP, _MOST_SAMPLED = 16, 250_000
-_IN_MEMORY = 50_000_000  # bytes, where there is a folder for more
+_IN_MEMORY = 10_000_000  # bytes, where there is a folder for more
 
 
 class Box(NamedTuple):
@@ -38,6 +38,12 @@ class Box(NamedTuple):
         inside = (x >= self.west) & (x < self.east) & (y >= self.south) & (y < self.north)
         return np.asarray(inside)
 
+    def meets(self, bounds: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Which of some (n, 4) bounds of points reach into it."""
+        west, south, east, north = bounds.T
+        is_met = (east >= self.west) & (west < self.east) & (north >= self.south)
+        return np.asarray(is_met & (south < self.north))
+
 
 class SpillFile:
     """Records in compact blocks, in memory or in a nameless file in `folder`.
@@ -52,7 +58,9 @@ class SpillFile:
         self._file = tempfile.SpooledTemporaryFile(limit, dir=str(folder or ""))  # noqa: SIM115
         self._lock = threading.Lock()
         self._samples = [np.empty(0, dtype)]
-        self._ends, self._bounds = [np.zeros(1, np.int64)], [np.empty((0, 4))]
+        # For each call of `add`: where its blocks start and end, their bounds, and its own.
+        self._blocks: list[tuple[NDArray[np.int64], NDArray[np.float64]]] = []
+        self._bounds = [np.empty((0, 4))]
 
     def close(self) -> None:
         self._file.close()
@@ -64,8 +72,8 @@ class SpillFile:
         records = records.take(order)
         self._file.write(records.view(np.uint8).data)
         self._samples.append(records[-self.size % self.step :: self.step].copy())
-        self._ends.append(ends.astype(np.int64) + self.size)
-        self._bounds.append(bounds.reshape(-1, 4))
+        self._blocks.append((np.append(0, ends) + self.size, bounds := bounds.reshape(-1, 4)))
+        self._bounds.append(np.array([[*bounds[:, :2].min(axis=0), *bounds[:, 2:].max(axis=0)]]))
         self.size += len(records)
         if self.size > _MOST_SAMPLED * self.step:
             self._samples, self.step = [self.sampled[::2].copy()], 2 * self.step
@@ -87,11 +95,11 @@ class SpillFile:
 
     def within(self, box: Box) -> Records:
         with self._lock:
-            ends, (west, south, east, north) = _joined(self._ends), _joined(self._bounds).T
-            is_met = (east >= box.west) & (west < box.east)
-            is_met &= (north >= box.south) & (south < box.north)
-            runs = ends[np.flatnonzero(np.diff(is_met, prepend=False, append=False))].reshape(-1, 2)
-            parts = [self._read(first, end) for first, end in runs.tolist()]
+            parts = []
+            for number in np.flatnonzero(box.meets(_joined(self._bounds))):
+                ends, bounds = self._blocks[number]
+                changes = np.diff(box.meets(bounds), prepend=False, append=False)
+                parts += [self._read(*run) for run in ends[changes].reshape(-1, 2).tolist()]
         records = np.frombuffer(b"".join(parts), self.dtype)
         inside = box.holds(records["xyz"])
         return records if inside.all() else records.compress(inside)

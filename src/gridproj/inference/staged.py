@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gridproj import las_codes as las
+from gridproj._prefetch import prefetch
 from gridproj.features.fields import FieldScales, raw_fields
 from gridproj.features.pyramid import context_sample
 from gridproj.features.scan_inputs import WIDEST_MARGIN
@@ -63,19 +65,25 @@ class StagedScan:
         self.context.close()
 
     def read(self, chunks: Iterable[PointCloud]) -> None:
+        with closing(prefetch(self._numbered(chunks), self.threads)) as parts:
+            for records in parts:
+                self.points.add(records, self.threads)
+
+    def _numbered(self, chunks: Iterable[PointCloud]) -> Iterator[Records]:
+        count = 0
         for whole in chunks:
-            if not self.points.size:
+            if not count:
                 self._scale = metres_per_unit(whole, self.options.units, self.options.up)
             for first in range(0, len(whole), _CHUNK):
                 cloud = whole[first : first + _CHUNK]
                 records = self._records(cloud, self._placed(cloud))
-                records["row"] = np.arange(self.points.size, self.points.size + len(records))
-                self.points.add(records, self.threads)
+                records["row"] = np.arange(count, count := count + len(records))
                 seen = self._see(records)
                 self.scales.add(seen["fields"])
                 step = 1 + self.size // 100
                 self._spread.append(seen["xyz"][-self.inputs % step :: step].copy())
                 self.inputs += len(seen)
+                yield records
 
     def read_around(self, chunks: Iterable[PointCloud]) -> None:
         """Of more points in the same coordinates, those that are in sight of the scan's."""

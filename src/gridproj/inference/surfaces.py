@@ -12,7 +12,7 @@ from gridproj import las_codes
 from gridproj._core import core
 from gridproj.inference.spill import Box, SpillFile
 from gridproj.io import PointCloud
-from gridproj.terrain import fitted_planes
+from gridproj.terrain import fitted_planes, stand_over
 from gridproj.voxels import scan_points
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _RECORD = np.dtype([("xyz", "f8", 3)])
 _COARSE, _WIDEST_GAP = 4.0, 250.0  # metres
+_SURE = 0.97  # a model's confidence
 
 
 class Surfaces:
@@ -31,7 +32,7 @@ class Surfaces:
     """
 
     def __init__(self, cell: float, metre: float, folder: Path, threads: int) -> None:
-        self.cell, self.threads = cell, threads
+        self.cell, self.metre, self.threads = cell, metre, threads
         self.coarse, self.reach = max(_COARSE * metre, 2 * cell), max(_WIDEST_GAP * metre, 8 * cell)
         self._files = [SpillFile(_RECORD, folder) for _ in range(4)]
         self.ground, self.tops, self._coarse_ground, self._coarse_tops = self._files
@@ -40,7 +41,8 @@ class Surfaces:
         for file in self._files:
             file.close()
 
-    def add(self, cloud: PointCloud, codes: NDArray[Any]) -> None:
+    def add(self, cloud: PointCloud, codes: NDArray[Any], confidence: NDArray[Any] | None) -> None:
+        """With a model's `confidence`, doubtful ground that stands over sure ground is left out."""
         fields = cloud.fields | {"classification": codes}
         is_seen = cloud.valid & ~las_codes.is_left_out(fields, len(cloud), las_codes=True)
         if not is_seen.any():
@@ -49,11 +51,20 @@ class Surfaces:
         self._keep(self.tops, tops := _highest(points, self.cell))
         self._keep(self._coarse_tops, _highest(tops, self.coarse))
         if (is_ground := codes[is_seen] == las_codes.GROUND).any():
-            columns = self.cell / 2, self.cell / 2, np.inf
-            ground = core.voxelize(points.compress(is_ground, 0), columns, self.threads)[1]
+            ground = points.compress(is_ground, 0)
+            if confidence is not None:
+                ground = self._without_bumps(ground, confidence[is_seen][is_ground] >= _SURE)
+            ground = core.voxelize(ground, (self.cell / 2, self.cell / 2, np.inf), self.threads)[1]
             self._keep(self.ground, ground)
             # On a bank, the lowest point is at the water's edge, where a mean would lift the lake.
             self._keep(self._coarse_ground, _lowest(ground, self.coarse))
+
+    def _without_bumps(self, ground: NDArray[Any], is_sure: NDArray[np.bool_]) -> NDArray[Any]:
+        if is_sure.all() or not is_sure.any():
+            return ground
+        sure, doubtful = ground[is_sure], ground[~is_sure]
+        is_bump = stand_over(_lowest(sure, self.metre), doubtful, self.metre, self.threads)
+        return np.vstack([sure, doubtful[~is_bump]])
 
     def _keep(self, file: SpillFile, points: NDArray[np.float64]) -> None:
         file.add(np.ascontiguousarray(points).view(_RECORD)[:, 0], self.threads)

@@ -45,13 +45,15 @@ class LasStream:
         self._decoded.close()
 
     def chunks(self) -> Iterator[PointCloud]:
+        return prefetch(self._read(), self.threads)
+
+    def _read(self) -> Iterator[PointCloud]:
         count = 0
-        with closing(prefetch(_records(self.path, self.threads), self.threads)) as parts:
-            for records in parts:
-                if self.header.is_compressed:
-                    self._decoded.write(records.view(np.uint8).data)
-                count += len(records)
-                yield as_cloud(records, self.header)
+        for records in _records(self.path, self.threads):
+            if self.header.is_compressed:
+                self._decoded.write(records.view(np.uint8).data)
+            count += len(records)
+            yield as_cloud(records, self.header)
         self.size = count
 
     def classes(self) -> Iterator[PointCloud]:
@@ -101,8 +103,7 @@ class LasStream:
 def chunks(path: Path, threads: int) -> Iterator[PointCloud]:
     with reading(path) as file:
         header = Reader(file, path).header
-    with closing(prefetch(_records(path, threads), threads)) as parts:
-        yield from (as_cloud(records, header) for records in parts)
+    yield from prefetch((as_cloud(records, header) for records in _records(path, threads)), threads)
 
 
 def _records(path: Path, threads: int, only_classes: bool = False) -> Iterator[NDArray[Any]]:
