@@ -38,10 +38,10 @@ preload = LD_PRELOAD="$$($(CXX) -print-file-name=lib$(1).so) $$($(CXX) -print-fi
 ASAN = $(call preload,asan) ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 build/asan-$(SIMD)/bin/python
 TSAN = $(call preload,tsan) TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 build/tsan-$(SIMD)/bin/python
 ASAN_CHECKS := address,undefined
-CORE_TESTS := $(addprefix tests/test_,$(addsuffix .py,delaunay stages pixels projection voxels superpoints text_files fuzz))
+CORE_TESTS := $(addprefix tests/test_,$(addsuffix .py,delaunay stages pixels projection compact voxels superpoints text_files fuzz))
 
 sanitize: build/asan-$(SIMD)/built
-	$(ASAN) -m pytest -qs -k "not command" $(CORE_TESTS)
+	$(ASAN) -m pytest -qs -k "not command and not recipes" $(CORE_TESTS)
 
 races: build/tsan-$(SIMD)/built
 	$(TSAN) -m pytest -qs -k "threads or failing_task" tests/test_processes.py

@@ -112,7 +112,7 @@ def bench_terrain_speed(race, report, tmp_path):
 
 def bench_terrain_memory(report, tmp_path):
     source, rows = tmp_path / "in.laz", [["points", "peak MB"]]
-    for n in 5e6, 5e7:
+    for n in 5e6, 2e7, 5e7:
         points = write_tiled(source, n)
         setup = "from gridproj.inference.rasters import write_raster"
         run = f"write_raster([{str(source)!r}], {str(tmp_path / 'a.tif')!r}, overwrite=True)"
@@ -135,19 +135,28 @@ def bench_doubt(model, report):
     report("All validation points", [["wrong", "of those, in the least confident tenth"], figures])
 
 
+def with_solar_panels(cloud, seed):
+    """Tilted tables, 4 m by 12 and up to 2.5 m high, over some of the open ground."""
+    points, codes = cloud.points.copy(), cloud.fields["classification"].astype(int)
+    x, y = (points[:, :2] + np.random.default_rng(seed).uniform(0, 50, 2)).T
+    is_panel = (codes == 2) & (x % 16 < 12) & (y % 9 < 4) & (y % 54 < 27)
+    points[is_panel, 2] += 0.8 + 0.42 * (y[is_panel] % 9)
+    codes = np.select([is_panel, codes > 18], [40, 0], codes)
+    return gridproj.PointCloud(points, cloud.fields | {"classification": codes})
+
+
 def bench_fine_tuning(model, report, tmp_path):
-    """On half of a site with no buildings, whose wires are given a code that the model lacks."""
+    """On half of a site with no buildings, with generated things that have no class in it."""
     cloud = gridproj.read(DATA / "sites/val/nl_power_line_val/1.laz")
-    truth = cloud.fields["classification"].astype(int)
-    cloud.fields["classification"] = np.select([truth == 14, truth > 18], [13, 0], truth)
     is_south = cloud.points[:, 1] < np.median(cloud.points[:, 1])
+    south, north = with_solar_panels(cloud[is_south], 0), with_solar_panels(cloud[~is_south], 1)
     (tmp_path / "data").mkdir()
-    gridproj.write(tmp_path / "data/south.npz", cloud[is_south])
-    settings = ["training.minutes=2", "training.threads=1", "training.workers=0"]
+    gridproj.write(tmp_path / "data/south.npz", south)
+    settings = ["training.minutes=2", "training.threads=1", "data.ignore=[0]"]
     tuned = train(
         "scans", tmp_path / "data", tmp_path / "run", settings=settings, start_from="aerial-lidar"
     )
-    is_said, is_true = tuned.predict(cloud[~is_south]) == 13, truth[~is_south] == 14
+    is_said, is_true = tuned.predict(north) == 40, north.fields["classification"] == 40
     ious = [100 * (is_said & is_true).sum() / (is_said | is_true).sum()]
     for each in model, tuned:
         table = sites.by_site(lambda path, each=each: each.predict(gridproj.read(path)))

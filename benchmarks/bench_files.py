@@ -1,6 +1,7 @@
-"""Reading files, drawing, and starting the command."""
+"""Reading and writing files, and drawing."""
 
 import json
+import os
 from functools import partial
 
 import inputs
@@ -25,6 +26,12 @@ def with_laspy(path):
     return las.xyz, [np.asarray(las[name]) for name in las.point_format.dimension_names]
 
 
+def with_plyfile(path):
+    """It maps the file, so a field is read only when it is copied."""
+    table = plyfile.PlyData.read(path)["vertex"].data
+    return columns(table), [table[name].copy() for name in table.dtype.names[3:]]
+
+
 def with_pye57(path):
     with pye57.E57(str(path)) as file:
         options = {"intensity": True, "colors": True, "ignore_missing_fields": True}
@@ -40,11 +47,13 @@ def with_loadtxt(path):
 # Each gives (n, 3) points and the fields, as gridproj.read does.
 PEERS = {
     "las": ("laspy", with_laspy),
-    "ply": ("plyfile", lambda path: columns(plyfile.PlyData.read(path)["vertex"])),
+    "ply": ("plyfile", with_plyfile),
     "pcd": ("pypcd4", lambda path: columns(pypcd4.PointCloud.from_path(path).pc_data)),
     "e57": ("pye57", with_pye57),
     "obj": ("trimesh", partial(trimesh.load, process=False)),
     "off": ("trimesh", partial(trimesh.load, process=False)),
+    "stl": ("trimesh", trimesh.load),
+    "glb": ("trimesh", lambda path: trimesh.load(path, process=False).to_mesh()),
     "text": ("numpy.loadtxt", with_loadtxt),
     "bin": ("numpy.fromfile", partial(np.fromfile, dtype=np.float32)),
 }
@@ -90,7 +99,58 @@ def bench_large_files(race, report, tmp_path):
         gridproj.write(path, cloud)
     np.savetxt(text := tmp_path / "10-million.xyz", points[:500_000], "%.3f")
     text.write_bytes(text.read_bytes() * 20)
+    for kind in "stl", "glb":
+        trimesh.creation.icosphere(7).export(mesh := tmp_path / f"327680-triangles.{kind}")
+        files[mesh] = kind
     compare(race, report, "Reading large files", files | {text: "text"}, 3)
+
+
+def bench_writing(race, report, tmp_path):
+    """From arrays to a file that is safe on the disk, as gridproj.write leaves it."""
+    points = inputs.terrain(2_000_000).round(3)
+    intensity = np.arange(len(points)).astype("u2")
+    cloud, names = (
+        gridproj.PointCloud(points, {"intensity": intensity}),
+        ["x", "y", "z", "intensity"],
+    )
+
+    def table():
+        return np.rec.fromarrays([*points.T, intensity], names=names)
+
+    def las(path):
+        data = laspy.create(point_format=6)
+        data.header.scales, data.header.offsets = [0.001] * 3, points[0].round()
+        data.xyz, data.intensity = points, intensity
+        data.write(path)
+
+    peers = {
+        ".las": las,
+        ".laz": las,
+        ".ply": lambda p: plyfile.PlyData([plyfile.PlyElement.describe(table(), "vertex")]).write(
+            p
+        ),
+        ".pcd": lambda p: pypcd4.PointCloud.from_points(
+            [*points.T, intensity], names, [np.float64] * 3 + [np.uint16]
+        ).save(p, pypcd4.Encoding.BINARY),
+        ".npz": lambda path: np.savez(path, points=points, intensity=intensity),
+        ".csv": lambda path: np.savetxt(path, table(), ["%.3f"] * 3 + ["%d"], ","),
+    }
+
+    def synced(suffix):
+        peers[suffix](path := tmp_path / f"peer{suffix}")
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
+
+    calls = {(s, "peer"): partial(synced, s) for s in peers}
+    calls |= {
+        (s, "ours"): partial(gridproj.write, tmp_path / f"a{s}", cloud, overwrite=True)
+        for s in peers
+    }
+    seconds, rows = race(calls, 3), [["format", "peer's ms", "our ms", "ratio"]]
+    for suffix in peers:
+        peer, ours = seconds[suffix, "peer"], seconds[suffix, "ours"]
+        rows.append([suffix, f"{1e3 * peer:.0f}", f"{1e3 * ours:.0f}", f"{ours / peer:.2f}"])
+    report("Writing 2 million points", rows)
 
 
 def bench_plot(race, report, tmp_path):

@@ -1,5 +1,7 @@
 """The U-Nets: sparse against dense, and from points to labels."""
 
+from functools import partial
+
 import inputs
 import numpy as np
 import peers
@@ -76,14 +78,13 @@ def bench_other_sizes_and_the_loader(race, report):
     model = gridproj.load_model("shapenet-parts", "cpu")
     clouds = {n: gridproj.shapes.chair(n)[0] for n in (500, 100_000, 5_000_000)}
     shapes = [datasets.Shape(points, np.full(2048, 12), 4) for points in inputs.objects(128)]
-    images = datasets.ProjectedShapes(
-        datasets.ShapeSet(shapes, model.labels), augmentation=datasets.Augmentation(rotate=180)
-    )
+    shapes, turning = datasets.ShapeSet(shapes, model.labels), datasets.Augmentation(rotate=180)
     calls = {
         f"predict, {n:,} points": lambda p=p: model.predict(p, threads=1) for n, p in clouds.items()
     }
-    calls["DataLoader, 128 images with masks, no workers"] = lambda: all(
-        DataLoader(images, 8, collate_fn=datasets.collate)
-    )
+    for size in None, 56:
+        images = datasets.ProjectedShapes(shapes, augmentation=turning, size=size)
+        loader = DataLoader(images, 8, collate_fn=datasets.collate)
+        calls[f"DataLoader, no workers, 128 images with masks, size={size}"] = partial(all, loader)
     rows = [[name, f"{1e3 * t:.1f}"] for name, t in race(calls, 3).items()]
     report("Other ways in, one thread", [["", "ms"], *rows])

@@ -88,6 +88,7 @@ def fuzz_core(rng):
             idx = gridproj.project(
                 points,
                 clusters=[None, k, (3, k)][rng.integers(3)],
+                size=[None, int(rng.uniform(1, 1.5) * n**0.5) + 1][rng.integers(2)],
                 alpha=rng.choice([1, 1.2, 5]),
                 distance=rng.choice(["delaunay", "hops", "knn", "euclidean"]),
                 threads=threads,

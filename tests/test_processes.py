@@ -16,7 +16,13 @@ from clouds import chair
 import gridproj
 from gridproj._core import RUNNABLE_BUILDS, core
 
-CORE_TESTS = ["test_delaunay.py", "test_projection.py", "test_stages.py", "test_voxels.py"]
+CORE_TESTS = [
+    "test_delaunay.py",
+    "test_projection.py",
+    "test_compact.py",
+    "test_stages.py",
+    "test_voxels.py",
+]
 
 
 def python(*arguments, **environment):

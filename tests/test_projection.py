@@ -79,7 +79,7 @@ def test_recall_agrees_with_brute_force():
     [
         ({}, 0.52),
         ({"distance": "knn"}, 0.52),
-        ({"distance": "euclidean"}, 0.52),
+        ({"distance": "delaunay"}, 0.52),
         ({"distance": "hops"}, 0.47),
         ({"clusters": (6, 6)}, 0.51),
         ({"clusters": 4}, 0.42),

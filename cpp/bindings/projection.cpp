@@ -13,9 +13,10 @@ namespace gridproj {
 namespace {
 
 py::tuple embed_points(const py::array& xyz, std::vector<int> clusters, std::vector<int> grid,
-                       double alpha, int distance, uint64_t seed, int threads) {
+                       bool is_compact, double alpha, int distance, uint64_t seed, int threads) {
   const Points points = as_points(xyz);
-  const TreeOptions options{std::move(clusters), std::move(grid), alpha, Distance(distance), seed};
+  const TreeOptions options{
+      std::move(clusters), std::move(grid), is_compact, alpha, Distance(distance), seed};
   Array<int32_t> pixels({points.size, 2}), leaves(points.size);
   run(threads, [&, to = pixels.mutable_data(), leaf = leaves.mutable_data()] {
     embed(points, options, to, leaf);
@@ -37,7 +38,8 @@ py::array kmeans_labels(const py::array& xyz, int k, double alpha, int iteration
   Array<int32_t> labels(points.size);
   run(threads, [&, out = labels.mutable_data()] {
     std::vector<int> rows = all_rows(points);
-    const auto ends = balanced_kmeans(points, rows, k, alpha, iterations, Random(seed)).ends;
+    const int cap = cluster_cap(points.size, k, alpha);
+    const auto ends = balanced_kmeans(points, rows, k, cap, iterations, Random(seed)).ends;
     for (int c = 0; c < k; ++c)
       for (int i = ends[c]; i < ends[c + 1]; ++i) out[rows[i]] = c;
   });
@@ -124,7 +126,7 @@ py::array discretize_layout(const py::array& xyz, int grid) {
     const Cloud cloud = localize(points, all_rows(points), kMaxDrawnGap);
     const Matrix<float> distances = euclidean_distances(cloud);
     std::vector<Cell> placed = discretize(drop_z(cloud), grid);
-    refine(placed, affinities(distances, neighbour_radii<kWindowNeighbours>(distances)));
+    refine(placed, affinities(cloud, neighbour_radii<kWindowNeighbours>(distances), cloud.size));
     return placed;
   });
   return Array<int32_t>({points.size, 2}, &cells[0].row);
@@ -140,8 +142,8 @@ void bind_projection(py::module_& module) {
                          const Array<double>& weights, int sweeps, uint64_t seed) {
     return lay_out([&] { return from_sparse(offsets, targets, weights); }, sweeps, seed);
   };
-  module.def("embed", embed_points, "points"_a, "clusters"_a, "grid"_a, "alpha"_a, "distance"_a,
-             "seed"_a, "threads"_a);
+  module.def("embed", embed_points, "points"_a, "clusters"_a, "grid"_a, "is_compact"_a, "alpha"_a,
+             "distance"_a, "seed"_a, "threads"_a);
   module.def("time_stages", time_stages, "call"_a);
   module.def("cluster_cap", cluster_cap, "size"_a, "k"_a, "alpha"_a);
   module.def("balanced_kmeans", kmeans_labels, "points"_a, "k"_a, "alpha"_a, "iterations"_a,

@@ -72,7 +72,7 @@ bool narrow_gaps(std::array<Axis, 3>& axes, double extent, double max_gap) {
 
 }  // namespace
 
-Cloud localize(const Points& points, std::span<const int> rows, double max_gap) {
+Cloud localize(const Points& points, std::span<const int> rows, double max_gap, double* unit) {
   const int size = int(rows.size());
   Matrix<double> wide(3, size);
   std::array<Axis, 3> axes = {Axis(wide[0], size), Axis(wide[1], size), Axis(wide[2], size)};
@@ -100,6 +100,7 @@ Cloud localize(const Points& points, std::span<const int> rows, double max_gap) 
 
   Cloud cloud(size);
   const double scale = 1 / std::max(extent, 1e-300);
+  if (unit) *unit = std::max(extent, 1e-300);
   for (int axis = 0; axis < 3; ++axis) {
     const auto scaled = (axes[axis] - axes[axis][0]) * scale;
     Eigen::Map<Eigen::ArrayXf>(cloud[axis], size) = (scaled - scaled.mean()).cast<float>();

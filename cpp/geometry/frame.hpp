@@ -23,8 +23,9 @@ struct Points {
 
 // The given rows, centred on their mean and scaled into [-1, 1]. Empty gaps more than `max_gap`
 // times as wide as all that they separate are narrowed to that, so that a far outlier or island
-// leaves the rest its precision.
-Cloud localize(const Points& points, std::span<const int> rows, double max_gap);
+// leaves the rest its precision. `unit` gets the length that becomes 1, in proportion.
+Cloud localize(const Points& points, std::span<const int> rows, double max_gap,
+               double* unit = nullptr);
 
 struct Moments {
   std::array<float, 3> mean;

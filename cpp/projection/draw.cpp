@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kKnnNeighbours = 20;  // as in Table 5
 constexpr float kLongestPath = 4;   // in a cloud whose longest side is 1
-constexpr int kSweeps = 4;  // from the principal axes; refine() gains more than others would
+constexpr int kSweeps = 3;  // from the principal axes; refine() gains more than others would
 
 // Parts repeated points, and takes planes and lattices off the ties that only slow exact arithmetic
 // can call. It is about a hundredth of the spacing.
@@ -48,12 +48,11 @@ Matrix<float> target_distances(const Cloud& cloud, Matrix<float> euclidean, Dist
 
 }  // namespace
 
-std::vector<Cell> draw(Cloud cloud, int grid, Distance distance, Random random) {
+Sketch sketch(Cloud& cloud, Distance distance, Random random) {
   align_to_principal_axes(cloud);
   jitter(cloud, random);
   Matrix<float> euclidean = euclidean_distances(cloud);
-  const Buffer<float> radii = neighbour_radii<kWindowNeighbours>(euclidean);
-  const Matrix<uint8_t> affinity = affinities(euclidean, radii);
+  Buffer<float> radii = neighbour_radii<kWindowNeighbours>(euclidean);
   const float radius = std::accumulate(radii + 0, radii + cloud.size, 1e-6f) / float(cloud.size);
 
   // No two points can end up nearer than one cell, which is about half that radius.
@@ -61,9 +60,13 @@ std::vector<Cell> draw(Cloud cloud, int grid, Distance distance, Random random) 
                       kLongestPath);
   Layout layout = drop_z(cloud);
   for (int sweep = 0; sweep < kSweeps; ++sweep) stress.sweep(layout);
+  return {std::move(layout), std::move(radii)};
+}
 
+std::vector<Cell> draw(Cloud cloud, int grid, Distance distance, Random random) {
+  auto [layout, radii] = sketch(cloud, distance, random);
   std::vector<Cell> cells = discretize(std::move(layout), grid);
-  refine(cells, affinity);
+  refine(cells, affinities(cloud, radii, cloud.size));
   return cells;
 }
 

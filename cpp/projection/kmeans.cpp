@@ -17,7 +17,6 @@ using namespace simd;
 constexpr int kBlockVectors = 4;
 constexpr int kBlock = kBlockVectors * kLanes;  // points that share a list of candidate clusters
 constexpr int kTask = 16384;                    // points that one thread takes at a time
-constexpr double kMaxGap = 64;
 
 class Lloyd {
  public:
@@ -215,14 +214,14 @@ int cluster_cap(int size, int k, double alpha) {
   return int(std::clamp(std::floor(alpha * size / k), std::ceil(double(size) / k), double(size)));
 }
 
-Clusters balanced_kmeans(const Points& points, std::span<int> rows, int k, double alpha,
-                         int iterations, const Random& random) {
-  Cloud cloud = localize(points, rows, kMaxGap);
+Clusters balanced_kmeans(const Points& points, std::span<int> rows, int k, int cap, int iterations,
+                         const Random& random) {
+  Cloud cloud = localize(points, rows, kMaxClusteredGap);
   Buffer<int> order(rows.size());
   std::ranges::copy(rows, order + 0);
   std::vector<int> ends = bisect(cloud, order, k, random);
 
-  Lloyd lloyd(cloud, ends, cluster_cap(cloud.size, k, alpha));
+  Lloyd lloyd(cloud, ends, cap);
   for (int i = 0; i < iterations && lloyd.step(); ++i) {
   }
 

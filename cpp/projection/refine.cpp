@@ -16,13 +16,15 @@ constexpr float kFullAffinity = 7;
 // The patch, with a margin that can be read but not moved into.
 class Board {
  public:
-  Board(const std::vector<Cell>& cells, const Matrix<uint8_t>& affinity, Cell low, Cell high)
+  Board(const std::vector<Cell>& cells, int size, const Matrix<uint8_t>& affinity, Cell low,
+        Cell high)
       : affinity_(affinity),
+        size_(size),
         corner_{low.row - kMargin, low.column - kMargin},
         width_(high.column - low.column + 1 + 2 * kMargin),
         area_(width_ * (high.row - low.row + 1 + 2 * kMargin)),
-        worth_(area_, affinity.rows, 0),
-        occupant_(area_, int(cells.size())),
+        worth_(area_, size + 1, 0),
+        occupant_(area_, size),
         barrier_(area_, 1 << 20),
         place_(affinity.rows) {
     for (int row = low.row; row <= high.row; ++row)
@@ -30,7 +32,7 @@ class Board {
     for (int point = 0; point < int(cells.size()); ++point) {
       if (point % 256 == 255) checkpoint();
       const int at = place_[point] = index(cells[point]);
-      occupant_[at] = point;
+      if (point < size) occupant_[at] = point;
       for (int first = 0; first < worth_.stride; first += kBytes)
         add_around(at, first, load(affinity[point] + first));
     }
@@ -81,8 +83,9 @@ class Board {
 
   void swap(int from, int to) {
     const int a = occupant_[from], b = occupant_[to];
+    const uint8_t* const other = affinity_[b < size_ ? b : affinity_.rows - 1];
     for (int first = 0; first < worth_.stride; first += kBytes) {
-      const Bytes change = load(affinity_[a] + first) - load(affinity_[b] + first);
+      const Bytes change = load(affinity_[a] + first) - load(other + first);
       add_around(to, first, change);
       add_around(from, first, -change);
     }
@@ -91,6 +94,7 @@ class Board {
   }
 
   const Matrix<uint8_t>& affinity_;
+  const int size_;
   const Cell corner_;
   const int width_, area_;
   Matrix<uint8_t> worth_;  // [cell][point]: the point's affinity to all in that cell's window
@@ -99,29 +103,42 @@ class Board {
 
 }  // namespace
 
-Matrix<uint8_t> affinities(const Matrix<float>& distances, const float* radii) {
-  using Narrow = uint8_t __attribute__((vector_size(kLanes)));
-  const int size = distances.rows;
-  Matrix<uint8_t> affinity(size + 1, size + 1, 0);
+Matrix<uint8_t> affinities(const Cloud& cloud, const float* radii, int size) {
+  Matrix<uint8_t> affinity(cloud.size + 1, size + 1, 0);
   // It fades around the radius, as a point near a border has nearer neighbours across it.
-  constexpr float kFull = 0.95f, kNone = 1.05f, kSlope = kFullAffinity / (kNone - kFull);
-  Buffer<float> slopes(size);
-  for (int i = 0; i < size; i += kLanes) store(slopes + i, kSlope / (load(radii + i) + 1e-6f));
-  const auto towards = [](Floats scaled_distance) {
-    return min(max(to_ints(kNone * kSlope + 0.5f - min(scaled_distance, splat(1e6f))), Ints{}),
-               splat(int(kFullAffinity)));
+  constexpr float kFull = 0.9f, kNone = 1.1f;  // of its square
+  constexpr float kSlope = kFullAffinity / (kNone - kFull);
+  Buffer<float> slopes(cloud.size);
+  for (int i = 0; i < cloud.size; i += kLanes)
+    store(slopes + i, kSlope / (load(radii + i) * load(radii + i) + 1e-20f));
+  const auto towards = [](Floats square, Floats slope) {
+    const Ints level = (Ints)(kNone * kSlope + 0.5f - square * slope);  // clamps faster as bits
+    return to_ints((Floats)min(max(level, Ints{}), (Ints)splat(kFullAffinity)));
   };
-  for (int i = 0; i < size; ++i) {
-    if (i % 256 == 255) checkpoint();
-    const float *row = distances[i], *slope = slopes, own_slope = slopes[i];
-    uint8_t* const out = affinity[i];
-    for (int j = 0; j < size; j += kLanes) {
-      const Ints both =
-          towards(load(row + j) * own_slope) + towards(load(row + j) * load(slope + j));
-      store(out + j, __builtin_convertvector(both, Narrow));
+  for (int first = 0; first < size; first += kBytes) {
+    if (size > 256) checkpoint();
+    // Lane l of vector v is column 4 l + v, so that shifts alone put the four into a row of bytes.
+    Floats at[3][4], slope[4];
+    for (int v = 0; v < 4; ++v) {
+      for (int lane = 0; lane < kLanes; ++lane) {
+        const int column = first + 4 * lane + v, point = std::min(column, size - 1);
+        for (int a = 0; a < 3; ++a) at[a][v][lane] = cloud[a][point];
+        slope[v][lane] = slopes[point];
+      }
     }
-    out[i] = 0;
+    Bytes is_column;
+    for (int byte = 0; byte < kBytes; ++byte) is_column[byte] = first + byte < size ? 0xff : 0;
+    for (int i = 0; i < cloud.size; ++i) {
+      Ints row = {};
+      for (int v = 0; v < 4; ++v) {
+        const Floats dx = at[0][v] - cloud[0][i], dy = at[1][v] - cloud[1][i];
+        const Floats dz = at[2][v] - cloud[2][i], square = dx * dx + dy * dy + dz * dz;
+        row |= (towards(square, slope[v]) + towards(square, splat(slopes[i]))) << 8 * v;
+      }
+      store(affinity[i] + first, (Bytes)row & is_column);
+    }
   }
+  for (int i = 0; i < size; ++i) affinity[i][i] = 0;
   return affinity;
 }
 
@@ -132,8 +149,13 @@ void refine(std::vector<Cell>& cells, const Matrix<uint8_t>& affinity) {
     low = {std::min(low.row, cell.row), std::min(low.column, cell.column)};
     high = {std::max(high.row, cell.row), std::max(high.column, cell.column)};
   }
-  Board board(cells, affinity, low, high);
-  for (int point = 0; point < size; ++point) board.improve<8>(point);
+  refine_within(cells, size, affinity, low, high, false);
+}
+
+void refine_within(std::vector<Cell>& cells, int size, const Matrix<uint8_t>& affinity, Cell low,
+                   Cell high, bool is_refined) {
+  Board board(cells, size, affinity, low, high);
+  for (int point = 0; point < size && !is_refined; ++point) board.improve<8>(point);
   for (int point = 0; point < size; ++point) board.improve<20>(point);
   for (int point = 0; point < size; ++point) cells[point] = board.cell_of(point);
 }

@@ -18,7 +18,8 @@ Stress::Stress(Matrix<float> distances, float shortest, float longest)
     const Floats one = nodes < size ? splat(1.0f) : Floats{};
     Floats weights = splat(1e-30f);
     for (int j = 0; j < size; ++j) {
-      const Floats distance = max(min(load(inverse_[j] + i), splat(longest)), splat(shortest));
+      const Ints stated = (Ints)load(inverse_[j] + i);  // positive floats clamp faster as integers
+      const Floats distance = (Floats)max(min(stated, (Ints)splat(longest)), (Ints)splat(shortest));
       const Floats inverse = nodes != j ? one * rsqrt(distance * distance) : Floats{};
       store(inverse_[j] + i, inverse);
       weights += inverse * inverse;

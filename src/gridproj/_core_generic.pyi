@@ -12,6 +12,7 @@ def embed(
     points: NDArray[Any],
     clusters: Sequence[int],
     grid: Sequence[int],
+    is_compact: bool,
     alpha: float,
     distance: int,
     seed: int,

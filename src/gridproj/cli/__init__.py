@@ -1,5 +1,6 @@
 """The gridproj command. It parses and prints; the work is all in the library."""
 
+import gc
 import sys
 import warnings
 
@@ -50,6 +51,7 @@ def options(version: bool = typer.Option(False, "--version", help="Print the ver
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects, and next to no garbage
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     if "train" not in sys.argv[1:2]:
         # laspy would load this to fetch COPC, which takes longer than labelling a small scan.
@@ -61,3 +63,5 @@ def main() -> None:
             raise
         say(f"error: {cause}")
         sys.exit(1)
+    finally:
+        gc.freeze()  # so that leaving does not walk every object of every library

@@ -23,6 +23,9 @@ def project(
         int | None,
         typer.Option(help="Project this many points on a mesh's surface, not its vertices."),
     ] = None,
+    size: Annotated[
+        int | None, typer.Option(help="The side of a compact image, as in 56 for 2,048 points.")
+    ] = None,
     clusters: Annotated[
         str | None, typer.Option(help="The branching at each level, as in 32 or 40,40.")
     ] = None,
@@ -32,7 +35,7 @@ def project(
     alpha: Annotated[
         float, typer.Option(help="A cluster may hold this many times the mean.")
     ] = 1.2,
-    distance: Annotated[str, typer.Option(help="delaunay, hops, knn or euclidean.")] = "delaunay",
+    distance: Annotated[str, typer.Option(help="euclidean, delaunay, hops or knn.")] = "euclidean",
     up: Annotated[str, typer.Option(help="The axis that points up in a .png: x, y or z.")] = "z",
     seed: Seed = 0,
     threads: Threads = None,
@@ -44,11 +47,13 @@ def project(
     \b
     Examples:
       gridproj project chair.ply -o chair.npz
+      gridproj project chair.ply --size 56 -o compact.npz
       gridproj project chair.obj --sample 2048 --up y -o chair.png
       gridproj project scan.laz --features intensity -o scan.npz
     """
     common.check_target(output, (".npz", ".png"), force, file)
     options: dict[str, Any] = {
+        "size": size,
         "clusters": _levels(clusters, "--clusters"),
         "grid": _levels(grid, "--grid"),
         "alpha": alpha,

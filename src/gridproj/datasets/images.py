@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +36,7 @@ class ProjectedShapes:
     Args:
         augmentation: with one, each call differs, following torch's seed. Without, none does.
         up: the axis that the augmentation rotates about.
+        size: the side of a compact image, in place of the projection's.
     """
 
     def __init__(
@@ -43,8 +46,11 @@ class ProjectedShapes:
         augmentation: Augmentation | None = None,
         *,
         up: str = "y",
+        size: int | None = None,
     ) -> None:
         self.shapes, self.projection = shapes, projection or Projection()
+        if size is not None:
+            self.projection = dataclasses.replace(self.projection, size=size)
         self.augmentation, self.up = augmentation, up
 
     def __len__(self) -> int:
@@ -55,7 +61,7 @@ class ProjectedShapes:
 
         seed = int(torch.randint(2**62, ())) if self.augmentation else 0
         sample = self.sparse(i, self.projection.points, np.random.default_rng(seed))
-        shape = (int(np.prod(self.projection.grid)),) * 2
+        shape = (self.projection.size or math.prod(self.projection.grid),) * 2
         return sample | {
             "image": rasterize(sample["points"], sample["idx"], shape).transpose(2, 0, 1),
             "mask": rasterize(sample["labels"], sample["idx"], shape, fill=IGNORED),

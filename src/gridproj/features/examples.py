@@ -31,7 +31,7 @@ def _of_shapes(
     settings: PartSettings, labels: Labels, batch: int, count: int, patches: int
 ) -> dict[str, Arrays]:
     points = np.random.default_rng(0).uniform(-0.5, 0.5, (batch, count, 3)).astype(np.float32)
-    patch, side = settings.projection.grid[-1], int(np.prod(settings.projection.grid))
+    patch, side = settings.projection.pools[-1], int(np.prod(settings.projection.pools))
     number = np.arange(count)
     idx = np.column_stack([number % patches * patch % side, number // patches % patch])
     idx = np.stack([idx] * batch).astype(np.int32)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 AXES = "xyz"
 RECOGNISED = 256  # points are enough to tell a category and a pose, if they are a random sample
 TURNS = 8  # about the up axis, that a model tells apart
+_PAPER_CLUSTERS, _PAPER_GRID, _COMPACT_POOL = (32,), (16, 16), 8
 _STRAY = 10  # times as far from the middle as all but the outermost fiftieth of the points
 
 
@@ -29,18 +30,27 @@ class Projection(Settings):
     """How many points a network sees, and the arguments of `project` that it was trained with."""
 
     points: int = 2048
-    clusters: tuple[int, ...] = (32,)
-    grid: tuple[int, ...] = (16, 16)
+    clusters: tuple[int, ...] = _PAPER_CLUSTERS
+    grid: tuple[int, ...] = _PAPER_GRID
     alpha: float = 1.2
-    distance: Distance = "delaunay"
+    distance: Distance = "euclidean"
     shuffle: bool = False
     """Deal each patch's cells out at random: a control for what the layout is worth."""
+    size: int | None = None
+    """The side of a compact image. The tree follows from it, unless `clusters` or `grid` is set."""
+
+    @property
+    def pools(self) -> tuple[int, ...]:
+        """The grids that a network pools by. Their product is at least the image's side."""
+        return self.grid if self.size is None else (-(-self.size // _COMPACT_POOL), _COMPACT_POOL)
 
     def embed(self, points: NDArray[Any], seed: int = 0) -> Embedding:
+        is_free = self.size is not None
         layout = embed(
             points,
-            clusters=self.clusters,
-            grid=self.grid,
+            size=self.size,
+            clusters=None if is_free and self.clusters == _PAPER_CLUSTERS else self.clusters,
+            grid=None if is_free and self.grid == _PAPER_GRID else self.grid,
             alpha=self.alpha,
             distance=self.distance,
             seed=seed,
@@ -77,8 +87,8 @@ class PartSettings:
         """What the U-Net takes, for (B, N, 3) points, their pixels and (B,) categories."""
         arrays = {"category": category, "classes": labels.parts[category]}
         if self.network["kind"] == "multiscale":
-            return arrays | {"points": points} | window_arrays(idx, self.projection.grid)
-        return arrays | block_arrays(points, idx, self.projection.grid)
+            return arrays | {"points": points} | window_arrays(idx, self.projection.pools)
+        return arrays | block_arrays(points, idx, self.projection.pools)
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> PartSettings:

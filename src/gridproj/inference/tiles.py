@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from gridproj.inference.spill import Records
 
-_CONTEXT_POINTS = 180_000  # in one region with its margin
+_CONTEXT_POINTS = 150_000  # in one region with its margin
 _SPARSE_MARGIN = 16  # the least, in gaps between points
 _FULLEST_MARGIN = 1_000_000  # points
 

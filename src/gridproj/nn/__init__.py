@@ -1,4 +1,4 @@
-"""The networks, as plain torch modules."""
+"""The networks, as plain torch modules, and the projection's steps for a torch pipeline."""
 
 from gridproj._extras import require_nn
 
@@ -8,7 +8,19 @@ from gridproj.nn.embedder import PointEmbedder  # noqa: E402
 from gridproj.nn.mugnet import MuGNet  # noqa: E402
 from gridproj.nn.multiscale import MultiScaleUNet  # noqa: E402
 from gridproj.nn.patch_unet import PatchUNet  # noqa: E402
+from gridproj.nn.pixels import rasterize, unproject  # noqa: E402
 from gridproj.nn.point_head import PointHead  # noqa: E402
 from gridproj.nn.recogniser import Recogniser  # noqa: E402
+from gridproj.nn.transform import Project  # noqa: E402
 
-__all__ = ["MuGNet", "MultiScaleUNet", "PatchUNet", "PointEmbedder", "PointHead", "Recogniser"]
+__all__ = [
+    "MuGNet",
+    "MultiScaleUNet",
+    "PatchUNet",
+    "PointEmbedder",
+    "PointHead",
+    "Project",
+    "Recogniser",
+    "rasterize",
+    "unproject",
+]

@@ -17,7 +17,7 @@ class PartNetwork(nn.Module):
     def __init__(self, settings: PartSettings, labels: Labels) -> None:
         super().__init__()
         self.settings, self.labels = settings, labels
-        options, grid = dict(settings.network), settings.projection.grid
+        options, grid = dict(settings.network), settings.projection.pools
         kind, classes, categories = options.pop("kind"), len(labels.names), len(labels.categories)
         self.unet: MultiScaleUNet | PatchUNet
         if kind == "multiscale":

@@ -66,12 +66,22 @@ def unproject(img: ArrayLike, idx: ArrayLike) -> NDArray[Any]:
     pixels = _pixels(idx)
     if img.ndim < 2:
         raise ValueError(f"img must have shape (H, W, ...), not {img.shape}")
+    _check_channels_last(img.shape, pixels)
     values = np.empty((len(pixels), *img.shape[2:]), img.dtype)
     source = _words(img if img.itemsize in _WORDS else np.ascontiguousarray(img))
     for rows in _chunks(values):
         outside = _loops.move_pixels(source, _words(values[rows, None]), pixels[rows], False)
         _check_inside(outside, rows, pixels, img)
     return values
+
+
+def _check_channels_last(shape: tuple[int, ...], idx: NDArray[np.int32]) -> None:
+    """`project`'s images are square, so (C, H, W) and (B, C, H, W) end as they would begin."""
+    if len(shape) > 2 and shape[0] != shape[1] and shape[-2] == shape[-1] > idx.max(initial=3):
+        raise ValueError(
+            f"img has shape {shape}, so its channels seem to come first, but channels go last; "
+            "pass np.moveaxis(img, 0, -1), or use gridproj.nn.unproject"
+        )
 
 
 def scatter(values: NDArray[Any], idx: NDArray[np.int32], img: NDArray[Any]) -> None:

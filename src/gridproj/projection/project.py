@@ -11,7 +11,7 @@ import numpy as np
 from gridproj import _checks
 from gridproj._core import core
 from gridproj.projection.pixels import scatter
-from gridproj.projection.tree import choose_tree
+from gridproj.projection.tree import Tree, choose_tree
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -29,18 +29,21 @@ class Embedding(NamedTuple):
     shape: tuple[int, int]
     """The image's height and width."""
     grid: tuple[int, ...]
-    """Each level's side, from the top down. The last is the side of a patch."""
+    """Each level's side, from the top down. The last is the side of a patch. A compact image
+    has a margin where their product is less than its side."""
     cluster: NDArray[np.int32]
-    """(n,): each point's lowest cluster, numbered from 0. Each has one patch to itself."""
+    """(n,): each point's lowest cluster, numbered from 0. Each has one patch to itself,
+    though in a compact image points may cross into the next."""
 
 
 def embed(
     points: ArrayLike,
     *,
+    size: int | None = None,
     clusters: Levels = None,
     grid: Levels = None,
     alpha: float = 1.2,
-    distance: Distance = "delaunay",
+    distance: Distance = "euclidean",
     seed: int = 0,
     threads: int | None = None,
 ) -> Embedding:
@@ -50,34 +53,41 @@ def embed(
     >>> layout.shape, layout.grid, int(layout.cluster.max()) + 1
     ((256, 256), (16, 16), 32)
     """
-    xyz = _checks.coordinates(points)
-    return _Plan.of(xyz, clusters, grid, alpha, distance, seed).embed(_checks.threads(threads))
+    xyz = _coordinates(_checks.points(points))
+    return _Plan.of(xyz, size, clusters, grid, alpha, distance, seed).embed(
+        _checks.threads(threads)
+    )
 
 
 def project(
     points: ArrayLike,
     features: ArrayLike | None = None,
     *,
+    size: int | None = None,
     clusters: Levels = None,
     grid: Levels = None,
     alpha: float = 1.2,
-    distance: Distance = "delaunay",
+    distance: Distance = "euclidean",
     seed: int = 0,
     threads: int | None = None,
 ) -> tuple[NDArray[Any], NDArray[np.int32]]:
     """Draw a cloud as an image, with a pixel for each point and neighbours close together.
 
+    The order of the points changes nothing, except which of several in one place gets which pixel.
+
     Args:
         points: (n, 3) finite coordinates, in any unit.
         features: (n,) or (n, c) values that become further channels. They do not move any point.
+        size: the image's side. It is then compact: patches are nearly full, and face their
+            neighbours. About 1.25 times the square root of n is enough for the best recall.
         clusters: the branching at each level above the leaves: 32 for two levels, (40, 40) for
             three, () for one flat layout. The default follows n.
         grid: each level's side, from the top down, or one side for all. The default gives
             256 x 256 pixels up to 20,000 points, and at most 6 pixels a point above that.
         alpha: a cluster may hold this many times the mean number of points.
-        distance: what the layout preserves: shortest paths over the Delaunay graph by edge length
-            ("delaunay") or edge count ("hops"), over 20 nearest neighbours ("knn"), or straight
-            lines ("euclidean").
+        distance: what the layout preserves: straight lines ("euclidean"), or shortest paths over
+            the Delaunay graph by edge length ("delaunay") or edge count ("hops"), or over 20
+            nearest neighbours ("knn").
         seed: one seed gives the same bytes with any number of threads.
         threads: the default is every core.
 
@@ -89,9 +99,11 @@ def project(
     >>> img, idx = project(points)
     >>> img.shape, bool((img[idx[:, 0], idx[:, 1]] == points).all())
     ((256, 256, 3), True)
+    >>> project(points, size=56)[0].shape
+    (56, 56, 3)
     """
     xyz, channels = _checked_cloud(points, features)
-    plan = _Plan.of(xyz, clusters, grid, alpha, distance, seed)
+    plan = _Plan.of(xyz, size, clusters, grid, alpha, distance, seed)
     return plan.project(channels, _checks.threads(threads))
 
 
@@ -99,10 +111,11 @@ def project_batch(
     clouds: Iterable[ArrayLike],
     features: Iterable[ArrayLike | None] | None = None,
     *,
+    size: int | None = None,
     clusters: Levels = None,
     grid: Levels = None,
     alpha: float = 1.2,
-    distance: Distance = "delaunay",
+    distance: Distance = "euclidean",
     seed: int = 0,
     threads: int | None = None,
 ) -> list[tuple[NDArray[Any], NDArray[np.int32]]]:
@@ -123,7 +136,7 @@ def project_batch(
     for i, (points, extra) in enumerate(zip(clouds, features, strict=True)):
         try:
             xyz, channels = _checked_cloud(points, extra)
-            jobs.append((_Plan.of(xyz, clusters, grid, alpha, distance, seed), channels))
+            jobs.append((_Plan.of(xyz, size, clusters, grid, alpha, distance, seed), channels))
         except ValueError as error:
             raise ValueError(f"cloud {i}: {error}") from None
 
@@ -139,12 +152,21 @@ def project_batch(
     return results
 
 
+def _coordinates(points: NDArray[Any]) -> NDArray[Any]:
+    if points.ndim == 2 and points.shape[1] > 3 and len(points) > 3:
+        raise ValueError(
+            f"points must have shape (n, 3), not {points.shape}; pass points[:, :3], and give "
+            "project the other columns, such as normals or colour, as features=points[:, 3:]"
+        )
+    return _checks.coordinates(points)
+
+
 def _checked_cloud(
     points: ArrayLike, features: ArrayLike | None
 ) -> tuple[NDArray[Any], list[NDArray[Any]]]:
     """Coordinates for the core, and the image's channels in the dtypes that they came in."""
     channels = [_checks.points(points)]
-    xyz = _checks.coordinates(channels[0])
+    xyz = _coordinates(channels[0])
     if features is not None:
         extra = _checks.numeric(features, "features")
         if extra.ndim not in (1, 2) or len(extra) != len(xyz):
@@ -155,29 +177,39 @@ def _checked_cloud(
 
 
 class _Plan(NamedTuple):
-    """One cloud and its checked settings, in the order that the core takes them."""
+    """One cloud and its checked settings."""
 
     xyz: NDArray[Any]
-    clusters: tuple[int, ...]
-    grid: tuple[int, ...]
+    tree: Tree
     alpha: float
     distance: int
     seed: int
 
     @classmethod
     def of(
-        cls, xyz: NDArray[Any], clusters: Levels, grid: Levels, alpha: float, name: str, seed: int
+        cls,
+        xyz: NDArray[Any],
+        size: int | None,
+        clusters: Levels,
+        grid: Levels,
+        alpha: float,
+        distance: str,
+        seed: int,
     ) -> _Plan:
-        if not isinstance(name, str) or name not in _DISTANCES:
-            raise ValueError(f"distance must be one of {', '.join(_DISTANCES)}, not {name!r}")
+        if not isinstance(distance, str) or distance not in _DISTANCES:
+            raise ValueError(f"distance must be one of {', '.join(_DISTANCES)}, not {distance!r}")
         alpha = _checks.alpha(alpha)
-        tree = choose_tree(len(xyz), clusters, grid, alpha)
-        return cls(xyz, *tree, alpha, _DISTANCES.index(name), _checks.seed(seed))
+        tree = choose_tree(len(xyz), clusters, grid, alpha, size)
+        return cls(xyz, tree, alpha, _DISTANCES.index(distance), _checks.seed(seed))
 
     def embed(self, threads: int) -> Embedding:
-        idx, cluster = core.embed(*self, threads)
-        side = math.prod(self.grid)
-        return Embedding(idx, (side, side), self.grid, cluster)
+        clusters, grid, side, is_compact = self.tree
+        idx, cluster = core.embed(
+            self.xyz, clusters, grid, is_compact, self.alpha, self.distance, self.seed, threads
+        )
+        if margin := (side - math.prod(grid)) // 2:
+            idx += margin
+        return Embedding(idx, (side, side), grid, cluster)
 
     def project(
         self, channels: list[NDArray[Any]], threads: int

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gridproj import _checks
 from gridproj._core import core
+from gridproj.projection.compact import compact_clusters, compact_grid
 
 MAX_DRAWING = 16_384  # nodes in one layout, whose time and memory are quadratic
 MAX_PAIRS = 10**11  # of nodes, over all layouts of a cloud: some minutes on one core
@@ -23,10 +24,26 @@ MAX_PIXELS_A_POINT = 6
 class Tree(NamedTuple):
     clusters: tuple[int, ...]
     grid: tuple[int, ...]
+    side: int
+    """Of the image."""
+    is_compact: bool
 
 
-def choose_tree(n: int, clusters: Any, grid: Any, alpha: float) -> Tree:
-    return _choose(n, _integers(clusters, "clusters"), _integers(grid, "grid"), alpha)
+def choose_tree(n: int, clusters: Any, grid: Any, alpha: float, size: Any = None) -> Tree:
+    clusters, grid = _integers(clusters, "clusters"), _integers(grid, "grid")
+    if size is None:
+        return _choose(n, clusters, grid, alpha, is_tight=False)
+    size = _checks.integer(size, "size", 1, math.isqrt(max(MAX_PIXELS, 64 * n)))
+    if clusters is None and grid is None:
+        grid = compact_grid(n, size)
+        return Tree(compact_clusters(n, grid, alpha), grid, size, True)
+    tree = _choose(n, clusters, grid, alpha, is_tight=True)
+    if tree.side > size:
+        raise ValueError(
+            f"size={size} is too small for clusters={tree.clusters} and grid={tree.grid}; make it "
+            f"at least {tree.side}, or leave those two unset"
+        )
+    return tree._replace(side=size, is_compact=True)
 
 
 def _integers(value: Any, name: str) -> int | tuple[int, ...] | None:
@@ -41,7 +58,11 @@ def _integers(value: Any, name: str) -> int | tuple[int, ...] | None:
 
 @functools.lru_cache(maxsize=256)
 def _choose(
-    n: int, clusters: int | tuple[int, ...] | None, grid: int | tuple[int, ...] | None, alpha: float
+    n: int,
+    clusters: int | tuple[int, ...] | None,
+    grid: int | tuple[int, ...] | None,
+    alpha: float,
+    is_tight: bool,
 ) -> Tree:
     if clusters is None:
         clusters = _default_clusters(n, len(grid) - 1 if isinstance(grid, tuple) else None)
@@ -56,11 +77,11 @@ def _choose(
     _check_work(n, clusters, loads, alpha)
 
     if grid is None:
-        grid = _default_grid(n, loads)
+        grid = tuple(map(side_for, loads)) if is_tight else _default_grid(n, loads)
     elif isinstance(grid, int):
         grid = (grid,) * len(loads)
     _check_grid(n, clusters, loads, grid)
-    return Tree(clusters, grid)
+    return Tree(clusters, grid, math.prod(grid), False)
 
 
 def side_for(cells: float) -> int:

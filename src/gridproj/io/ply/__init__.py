@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -54,8 +55,8 @@ class PlyHeader(Header):
 
 
 def read(file: BinaryIO, path: Path) -> PointCloud:
-    # NumPy's large pages fill faster than bytes.
-    elements, remarks = read_elements(np.fromfile(file, np.uint8).data)
+    # Nothing that is kept is a view of the mapped file.
+    elements, remarks = read_elements(np.memmap(file, np.uint8, "r").data)
     if "vertex" not in elements:
         raise ValueError("it has no vertex element")
     columns = {name: _column(name, values) for name, values in elements["vertex"].items()}
@@ -63,7 +64,10 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
     stated, _ = crs.from_comments(line.removeprefix(_COMMENT) for line in remarks)
     others = [line for line in remarks if not (stated and line.startswith(f"{_COMMENT}crs "))]
     header = PlyHeader(
-        stated_crs=stated, remarks=tuple(others), elements=elements | {"vertex": {}}, vertices=count
+        stated_crs=stated,
+        remarks=tuple(others),
+        elements=copy.deepcopy(elements | {"vertex": {}}),
+        vertices=count,
     )
     cloud = cloud_from(columns, header, _triangles(header))
     cloud.fields = {name: values.copy() for name, values in cloud.fields.items()}

@@ -1,0 +1,88 @@
+"""Per-point values to a batch of images and back, with gradients, on any device."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def rasterize(values: Tensor, idx: Tensor, shape: int | Sequence[int], fill: float = 0) -> Tensor:
+    """Put each point's values at its pixel, with channels first.
+
+    Args:
+        values: (B, N, C), or (B, N) for a mask. Without the B of `idx`, they have none either.
+        idx: (B, N, 2) rows and columns, as `project` gives them. A row of -1 is padding, which
+            lets clouds of several sizes share a batch.
+        shape: the image's side, or its (H, W).
+        fill: the value of empty pixels.
+
+    Returns:
+        (B, C, H, W), or (B, H, W) for a mask, with the dtype and device of `values`.
+
+    >>> rasterize(torch.tensor([[7, 8]]), torch.tensor([[[0, 1], [1, 0]]]), 2, fill=-1).tolist()
+    [[[-1, 7], [8, -1]]]
+    """
+    sides = tuple(shape) if isinstance(shape, Sequence) else (shape, shape)
+    if len(sides) != 2:
+        raise ValueError(f"shape must be a side or (height, width), not {shape!r}")
+    pixels = _pixels(idx, sides[0], sides[1], values.device)
+    if values.shape[: pixels.ndim] != pixels.shape or values.ndim > pixels.ndim + 1:
+        raise ValueError(
+            f"values has shape {tuple(values.shape)}, but for that idx it must be "
+            f"{tuple(pixels.shape)}, with any channels after that"
+        )
+    if values.ndim > pixels.ndim:
+        values = values.mT
+        pixels = pixels.unsqueeze(-2).expand_as(values)
+    image = values.new_full((*values.shape[:-1], sides[0] * sides[1] + 1), fill)
+    return image.scatter(-1, pixels, values)[..., :-1].contiguous().view(*values.shape[:-1], *sides)
+
+
+def unproject(images: Tensor, idx: Tensor) -> Tensor:
+    """Read each point's values from its pixel. Padding gets 0.
+
+    Args:
+        images: (B, C, H, W), or (B, H, W) for masks. Without the B of `idx`, they have none either.
+        idx: (B, N, 2), as for `rasterize`.
+
+    Returns:
+        (B, N, C), or (B, N) for masks.
+
+    >>> unproject(torch.tensor([[[0, 7], [8, 0]]]), torch.tensor([[[0, 1], [1, 0]]])).tolist()
+    [[7, 8]]
+    """
+    if (
+        images.ndim not in (idx.ndim, idx.ndim + 1)
+        or images.shape[: idx.ndim - 2] != idx.shape[:-2]
+    ):
+        raise ValueError(
+            f"images has shape {tuple(images.shape)} and idx {tuple(idx.shape)}; give (B, C, H, W) "
+            "and (B, N, 2)"
+        )
+    flat = images.flatten(-2)
+    pixels = _pixels(idx, images.shape[-2], images.shape[-1], images.device)
+    has_channels = flat.ndim > pixels.ndim
+    if has_channels:
+        pixels = pixels.unsqueeze(-2).expand(*flat.shape[:-1], -1)
+    is_padding = pixels == flat.shape[-1]
+    values = flat.gather(-1, pixels.masked_fill(is_padding, 0)).masked_fill(is_padding, 0)
+    return values.mT if has_channels else values
+
+
+def _pixels(idx: Tensor, height: int, width: int, device: torch.device) -> Tensor:
+    """Numbered row by row, with padding just past the last. Any outside are past that too."""
+    idx = torch.as_tensor(idx)
+    if idx.ndim not in (2, 3) or idx.shape[-1] != 2 or idx.is_floating_point():
+        raise ValueError(f"idx must be (B, N, 2) integers, not {tuple(idx.shape)} of {idx.dtype}")
+    rows, columns = idx.long().unbind(-1)
+    is_inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+    is_padding = (rows == -1) & (columns == -1)
+    # To check on another device would stall it. There, torch's own check of the bounds fails.
+    is_checked = idx.device.type == "cpu" and not torch.compiler.is_compiling()
+    if is_checked and not (is_inside | is_padding).all():
+        outside = idx[~(is_inside | is_padding)][0].tolist()
+        raise ValueError(
+            f"idx has {outside}, outside an image of {height} x {width} (channels go first)"
+        )
+    beyond = height * width + 1 - is_padding.long()
+    return torch.where(is_inside, rows * width + columns, beyond).to(device)

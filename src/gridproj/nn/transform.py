@@ -1,0 +1,42 @@
+"""A transform for torch_geometric's data sets, which needs no import of it."""
+
+import copy
+from typing import Any, TypeVar
+
+import torch
+
+from gridproj.nn.pixels import rasterize
+from gridproj.projection.project import embed
+
+Data = TypeVar("Data")
+
+
+class Project:
+    """Gives a copy of a `Data` the pixels of its `pos`, as `idx` (N, 2), and an `image`.
+
+    The image is (1, C, H, W), so that a loader's batches have (B, C, H, W). Its channels are `pos`
+    and then any `x`. `to_dense_batch(batch.idx, batch.batch, fill_value=-1)` gives the `idx` that
+    `unproject` takes.
+
+    Args:
+        options: those of `gridproj.embed`. It has one thread, unless they say otherwise.
+    """
+
+    def __init__(self, size: int | None = None, **options: Any) -> None:
+        self.options: dict[str, Any] = {"size": size, "threads": 1} | options
+
+    def __call__(self, data: Data) -> Data:
+        own: Any = copy.copy(data)
+        if getattr(own, "pos", None) is None:
+            raise ValueError("Project needs data that has pos, the (N, 3) points")
+        layout, values = embed(own.pos, **self.options), own.pos
+        if (features := getattr(own, "x", None)) is not None:
+            values = torch.column_stack([values, features.to(values.dtype)])
+        own.idx = torch.from_numpy(layout.idx).to(values.device, torch.int64)
+        own.image = rasterize(values, own.idx, layout.shape)[None]
+        result: Data = own
+        return result
+
+    def __repr__(self) -> str:
+        """A data set compares this, to see whether its stored transform is still the same."""
+        return f"Project({', '.join(f'{name}={value!r}' for name, value in self.options.items())})"
