@@ -39,6 +39,9 @@ STATED = {
     "an old vertical code": (geo_keys({3072: 2263, 4096: 5105}), US_FOOT, US_FOOT),
     "a rare unit": (geo_keys({3072: 32767, 3074: 16015, 3076: 9005}), CLARKE, CLARKE),
     "a unit of its own": (geo_keys({3076: 32767, 3077: 0.5}), 0.5, 0.5),
+    "only the unit of heights": (geo_keys({4099: 9002}), 1, FOOT),
+    "only their CRS": (geo_keys({4096: 6360}), 1, US_FOOT),
+    "north first": (geo_keys({3072: 2193}), 1, 1),
     "only units": (geo_keys({3076: 9002, 4099: 9001}), FOOT, 1),
     "a projection of its own": (geo_keys(OREGON), FOOT, FOOT),
     "local": ([wkt('LOCAL_CS["a",LOCAL_DATUM["a",0],UNIT["foot",0.3048]]')], FOOT, FOOT),
@@ -105,6 +108,7 @@ def test_the_wkt_bit_says_which_statement_holds(tmp_path, encoding, unit):
     [
         [wkt('PROJCS["cut short",GEOGCS[')],
         geo_keys({3072: 29}),
+        geo_keys({3072: 26915, 4096: 29}),
         geo_keys({3072: 26915, 3076: 1234}),
         geo_keys({3072: 32767, 3075: 8}),
     ],
@@ -163,6 +167,25 @@ def test_a_crs_cannot_break_a_header_and_does_not_outlive_its_table(tmp_path):
     assert read(tmp_path / "a.csv").crs is None
     (tmp_path / "a.prj").write_text(pyproj.CRS(2263).to_wkt("WKT1_ESRI"))
     assert read(tmp_path / "a.csv").crs.to_epsg() == 2263
+    write(tmp_path / "a.csv", POINTS, overwrite=True)
+    assert read(tmp_path / "a.csv").crs is None
+
+
+def test_another_programs_comment_gives_the_crs_once(tmp_path):
+    vertices = plyfile.PlyElement.describe(np.rec.fromarrays(POINTS.T, names="x,y,z"), "vertex")
+    plyfile.PlyData([vertices], comments=["CRS EPSG:2193", "crs checked"]).write(tmp_path / "a.ply")
+    write(tmp_path / "b.ply", cloud := read(tmp_path / "a.ply"))
+    cloud.crs = cloud.crs
+    write(tmp_path / "c.ply", cloud)
+    assert read(tmp_path / "b.ply").crs == read(tmp_path / "c.ply").crs == pyproj.CRS(2193)
+    assert "crs checked" in plyfile.PlyData.read(tmp_path / "b.ply").comments
+
+
+def test_a_unit_of_heights_does_not_hide_degrees(tmp_path):
+    table = POINTS * [1e-5, 1e-5, 1] + [5, 50, 0]
+    np.savetxt(tmp_path / "a.csv", table, delimiter=",", header="lon,lat,height (m)")
+    with pytest.raises(ValueError, match="look like degrees"):
+        metres_per_unit(read(tmp_path / "a.csv"), None)
 
 
 def test_the_superpoints_command_refuses_degrees(tmp_path):

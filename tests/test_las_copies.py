@@ -164,10 +164,10 @@ def test_a_true_count_is_never_doubted(tmp_path):
 def test_what_follows_the_points_is_not_taken_for_more(tmp_path):
     path = las_bytes.write(tmp_path / "a.las", POINTS)
     data = path.read_bytes()
-    path.write_bytes(data + bytes(2800))
+    path.write_bytes(data + bytes(1400) + b"\xff" * 1400)
     assert len(read(path)) == len(POINTS)
     path.write_bytes(data + np.random.default_rng(0).bytes(2800))
-    with pytest.warns(UserWarning, match="2,800 bytes after its 3,000 points"):
+    with pytest.warns(UserWarning, match="2,800 bytes follow"):
         assert len(read(path)) == len(POINTS)
 
 
@@ -185,6 +185,12 @@ def test_colour_has_sixteen_bits(tmp_path, colour, expected):
     fields = dict.fromkeys(["red", "green", "blue"], colour)
     write(tmp_path / "a.las", gridproj.PointCloud(np.eye(3)[:2], fields))
     assert laspy.read(tmp_path / "a.las").blue.tolist() == expected
+
+
+@pytest.mark.parametrize(("time", "is_standard"), [(604_000.0, 0), (2.5e8, 1), (-1e7, 1)])
+def test_times_beyond_a_week_are_standard_gps_time(tmp_path, time, is_standard):
+    write(tmp_path / "a.las", gridproj.PointCloud([[0, 0, 0]], {"gps_time": [time]}))
+    assert laspy.read(tmp_path / "a.las").header.global_encoding.gps_time_type == is_standard
 
 
 def test_copc_is_not_promised(model, tmp_path):

@@ -20,7 +20,9 @@ def test_meshes(tmp_path, kind):
     cloud = read(path)
     assert len(cloud) == 8
     assert np.array_equal(cloud.points[cloud.faces], BOX.triangles)
-    path.write_bytes(path.read_bytes()[:-130])
+    path.write_bytes((data := path.read_bytes()) + bytes(2 * (kind != "glb")))
+    assert len(read(path)) == 8
+    path.write_bytes((data * (2 if kind == "stl_ascii" else 1))[:-130])
     with pytest.raises(ValueError, match="cut short"):
         read(path)
 

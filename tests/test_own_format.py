@@ -15,6 +15,8 @@ TABLES = [
     b"ID,Easting (ft),Northing (ft),Elev,Label,Code\n000001,1.50,2e1,+3,0,007\n000002,4,5,6.0,1,\n",
     b'\xef\xbb\xbfSurvey 7\r\n\r\nZ;Y;X;Gr\xf6\xdfe\r\n1,50;2;3;"a;b"\r\n4;5;6,0;caf\xe9\r\n',
     b'x,y,z,"two\nlines",id\n1,2,3,"said ""a,b""\nthen 1,2,3","01"\n4,5,6,-,"02"\n',
+    b",x,y,z,code\n0,1,2,3,-EP\n1,4,5,6,+44 20\n",
+    b"//X,Y,Z\n1,2,3\n4,5,6\n",
     b"x\ty\tz\tid\n1\t2\t3\t123456789012345678901234567890\n4\t5\t6\tN/A\n",
 ]
 
@@ -47,10 +49,46 @@ def test_a_stray_quote_swallows_no_rows(tmp_path):
     assert read(tmp_path / "a.csv").points[:, 0].tolist() == [1, 4, 7]
 
 
-def test_a_count_line_that_is_short(tmp_path):
-    (tmp_path / "a.pts").write_text("1\n1 2 3\n4 5 6\n")
+XYZ = b"property float x\nproperty float y\nproperty float z\nend_header\n"
+TEXT, BINARY = b"1 2 3\n4 5 0\n", np.float32([1, 2, 3, 4, 5, 0]).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.pts", b"1\n" + TEXT),
+        ("a.ply", b"ply\nformat ascii 1.0\nelement vertex 1\n" + XYZ + TEXT),
+        ("a.ply", b"ply\nformat binary_little_endian 1.0\nelement vertex 1\n" + XYZ + BINARY),
+        ("a.pcd", b"FIELDS x y z\nPOINTS 1\nDATA ascii\n" + TEXT),
+        ("a.pcd", b"FIELDS x y z\nPOINTS 1\nDATA binary\n" + BINARY + bytes(100)),
+    ],
+)
+def test_a_count_that_is_short_drops_no_point(tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
     with pytest.warns(UserWarning, match="says 1 points, but it holds 2"):
-        assert len(read(tmp_path / "a.pts")) == 2
+        assert read(tmp_path / name).points.tolist() == [[1, 2, 3], [4, 5, 0]]
+
+
+def test_ids_that_look_like_comments(tmp_path):
+    (tmp_path / "a.csv").write_text("id,x,y,z\n#1,1,2,3\n2,4,5,6\n# station 2\n#3,7,8,9\n")
+    cloud = read(tmp_path / "a.csv")
+    assert cloud.fields["id"].tolist() == ["#1", "2", "#3"]
+    with pytest.warns(UserWarning, match="comments among the rows"):
+        write(tmp_path / "b.csv", cloud)
+
+
+def test_a_copied_formula_is_still_text(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y,z,=a\n1,2,3,-1+SUM(A1)\n")
+    write(tmp_path / "b.csv", read(tmp_path / "a.csv"))
+    assert (tmp_path / "b.csv").read_text() == "x,y,z,'=a\n1,2,3,'-1+SUM(A1)\n"
+
+
+@pytest.mark.parametrize("red", [b"16711680", b"2.3418052e-38"])
+def test_the_colour_of_a_text_pcd_that_begins_in_black(tmp_path, red):
+    (tmp_path / "a.pcd").write_bytes(
+        b"FIELDS x y z rgb\nPOINTS 2\nDATA ascii\n0 0 0 0\n1 0 0 " + red
+    )
+    assert read(tmp_path / "a.pcd").fields["red"].tolist() == [0, 255]
 
 
 @pytest.mark.parametrize("name", ["Label", "classification"])
@@ -144,6 +182,17 @@ def test_a_pcd_with_no_counts_or_one_of_zero(tmp_path, head):
     data = f"{head}\nWIDTH 1\nHEIGHT 1\nPOINTS 1\nDATA binary\n".encode()
     (tmp_path / "a.pcd").write_bytes(data + np.float32([1, 2, 3]).tobytes())
     assert read(tmp_path / "a.pcd").points.tolist() == [[1, 2, 3]]
+
+
+def test_the_arrays_of_an_npz_follow_their_points(tmp_path):
+    arrays = {"cov": np.arange(20.0).reshape(5, 2, 2), "time": np.arange(5).astype("M8[s]")}
+    np.savez(tmp_path / "a.npz", points=np.eye(5, dtype="f4"), **arrays)
+    cloud = read(tmp_path / "a.npz")[::-1][:3]
+    cloud.fields["column_4"] = np.arange(3) + 2**60
+    write(tmp_path / "b.npz", cloud)
+    with np.load(tmp_path / "b.npz") as new:
+        assert all(np.array_equal(new[name], old[:1:-1]) for name, old in arrays.items())
+    assert (read(tmp_path / "b.npz").fields["column_4"] == cloud.fields["column_4"]).all()
 
 
 def test_an_npz_keeps_its_arrays(tmp_path):

@@ -63,6 +63,8 @@ def test_nothing_is_read_back_from_another_device():
         (lambda: nn.rasterize(torch.zeros(2, 3, 30), IDX, 7), "channels after that"),
         (lambda: nn.rasterize(torch.zeros(2, 30), IDX.float(), 7), "integers"),
         (lambda: nn.rasterize(torch.zeros(2, 30), IDX, 4), "outside an image of 4 x 4"),
+        (lambda: nn.rasterize(torch.zeros(2, 30).byte(), IDX, 7, -1), "does not fit"),
+        (lambda: nn.Project(-1), "size must be"),
         (lambda: gridproj.unproject(np.zeros((64, 7, 7)), IDX[0]), "channels seem to come first"),
         (lambda: gridproj.unproject(np.zeros((9, 64, 7, 7)), IDX[0]), "gridproj.nn.unproject"),
         (lambda: gridproj.project(np.zeros((50, 6))), r"features=points\[:, 3:\]"),

@@ -54,14 +54,18 @@ def _from_trimesh(thing: Any) -> Geometry:
 
 
 def _joined(parts: list[tuple[NDArray[Any], Geometry]]) -> Geometry:
-    """Each moved by its pose. They have colour if all do."""
+    """Each moved by its pose. Beside one with colour, a part with none is white, as in glTF."""
     points, faces, first = [np.zeros((0, 3))], [np.zeros((0, 3), np.int64)], 0
     for pose, part in parts:
         points.append(part.points @ pose[:3, :3].T + pose[:3, 3])
         faces += [] if part.faces is None else [first + part.faces]
         first += len(part.points)
-    colours = [np.column_stack([*part.fields.values()]) for _, part in parts if part.fields]
-    return _geometry(np.vstack(points), np.vstack(faces), np.vstack(colours) if colours else ())
+    colours = [
+        np.column_stack([*part.fields.values()] or np.full((3, len(part.points)), 255, np.uint8))
+        for _, part in parts
+    ]
+    has_colour = any(part.fields for _, part in parts)
+    return _geometry(np.vstack(points), np.vstack(faces), np.vstack(colours) if has_colour else ())
 
 
 def _from_open3d(thing: Any) -> Geometry:

@@ -12,6 +12,7 @@ from gridproj.inference.geometric import superpoints_of
 from gridproj.io import WRITABLE, naming_file
 from gridproj.io.columns import free_name
 from gridproj.io.output import save_figure
+from gridproj.io.units import has_unit
 from gridproj.terrain import with_z_up
 
 
@@ -83,7 +84,7 @@ def superpoints(
     common.say_left_out(file, len(cloud) - valid, len(cloud), "their id is -1")
     if flagged := valid - len(clean):
         common.say(f"{file}: {flagged:,} points are withheld or noise; their id is -1")
-    if learned and not units and not cloud.crs:
+    if learned and not units and not has_unit(cloud):
         common.say_metres([str(file)])
     found = int(ids.max()) + 1
     result = {"output": str(output), "points": len(clean), "superpoints": found, "field": field}

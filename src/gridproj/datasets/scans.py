@@ -15,7 +15,7 @@ from gridproj._settings import Settings, by_code
 from gridproj.datasets import folder, s3dis, semantickitti, vkitti
 from gridproj.datasets.shapes import EmptySplitError, checked_folder
 from gridproj.io import PointCloud, naming_file, read
-from gridproj.io.units import Unit, metres_per_unit, readable_crs
+from gridproj.io.units import Unit, has_unit, metres_per_unit
 from gridproj.las_codes import is_left_out
 from gridproj.terrain import Up, with_z_up
 
@@ -99,7 +99,7 @@ class ScanSet:
     """In place of each file's CRS. Those of `data` are only for files that have none."""
 
     def units_of(self, cloud: PointCloud) -> Unit | None:
-        return self.units or (None if readable_crs(cloud) else self.data.units)
+        return self.units or (None if has_unit(cloud) else self.data.units)
 
     def read(self, path: Path) -> tuple[PointCloud, NDArray[Any], NDArray[np.bool_]]:
         """A scan with no NaN rows, its codes, and which of them are not ignored."""

@@ -21,6 +21,7 @@ from gridproj.inference.segmentation import Packed
 from gridproj.io import PointCloud, format_of, labelled, naming_file
 from gridproj.io.columns import exactly, free_name
 from gridproj.io.output import check_output, save_figure
+from gridproj.io.units import has_unit
 from gridproj.terrain import with_z_up
 
 if TYPE_CHECKING:
@@ -105,7 +106,9 @@ class OpenFile:
             if len(cloud):
                 yield cloud
             if model.task == "scans" and len(cloud) and not self.facts:
-                self.facts["took_metres"] = not (self.request.options.get("units") or cloud.crs)
+                self.facts["took_metres"] = not (
+                    self.request.options.get("units") or has_unit(cloud)
+                )
 
     def write(self, found: Packed | LabelStore, overwrite: bool) -> dict[str, Any]:
         """Returns what `label_file` does."""

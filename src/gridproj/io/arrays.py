@@ -35,8 +35,16 @@ class ArraysHeader(Header):
     tables: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The arrays that were read as several columns, with the names of those."""
     others: Columns = field(default_factory=dict)
-    """The arrays that have no row for each point."""
+    """The arrays that are no field."""
     order: tuple[str, ...] = ()
+    size: int = 0
+
+    def of_rows(self, rows: Any) -> ArraysHeader:
+        """Some of the others may have a row for each point, with more axes than a field."""
+        is_own = {name: values.shape[:1] == (self.size,) for name, values in self.others.items()}
+        others = {name: own[rows] if is_own[name] else own for name, own in self.others.items()}
+        size = next((len(others[name]) for name in others if is_own[name]), -1)
+        return dataclasses.replace(self, others=others, size=size)
 
     def particulars(self) -> list[str]:
         return [f"the arrays {', '.join(self.others)}"] if self.others else []
@@ -64,12 +72,20 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
     for name, values in arrays.items():
         if not 1 <= values.ndim <= 2 or values.shape[:1] != first.shape[:1]:
             others[name] = values
-        elif name.lower() in _COLOURS and values.shape[1:] == (3,) and not is_ours:
+        elif (
+            name.lower() in _COLOURS
+            and values.shape[1:] == (3,)
+            and not is_ours
+            and "red" not in columns
+        ):
             columns |= dict(zip(COLOUR, values.T, strict=True))
             tables[name] = COLOUR
         else:
             columns[name] = values
-    return cloud_from(columns, dataclasses.replace(header, tables=tables, others=others))
+    return cloud_from(
+        columns,
+        dataclasses.replace(header, tables=tables, others=others, size=len(np.atleast_1d(first))),
+    )
 
 
 def write(path: Path, cloud: PointCloud, overwrite: bool) -> None:
@@ -78,14 +94,16 @@ def write(path: Path, cloud: PointCloud, overwrite: bool) -> None:
         header = ArraysHeader(tables={"points": AXES})
     columns, pairs = own_columns(cloud, "arrays"), []
     for name, parts in header.tables.items():
-        parts = parts if columns.keys() >= set(parts) else tuple(a for a in AXES if a in parts)
-        if parts:
+        if len({columns[part].dtype.str if part in columns else "" for part in parts}) > 1:
+            # The other columns no longer fit in one array with the coordinates.
+            parts = tuple(axis for axis in AXES if axis in parts)
+        if parts and parts[0] in columns:
             pairs.append((name, np.column_stack([columns.pop(part) for part in parts])))
     pairs += [(own_name(cloud, name, "arrays"), values) for name, values in columns.items()]
     pairs += header.others.items()
     place = {name: number for number, name in enumerate(header.order)}
     pairs.sort(key=lambda pair: place.get(pair[0], len(place)))
-    if COLOUR not in header.tables.values():  # in a file of ours, that would be a field
+    if COLOUR not in header.tables.values():  # in a file of ours, it would be one field
         pairs.append(("format_version", np.array(VERSION)))
     if text := cloud.header.crs_as_text():
         pairs.append(("crs", np.array(text)))

@@ -41,6 +41,8 @@ class PointCloud:
         self.points: NDArray[Any] = _checks.numeric(points, "points")
         self.fields = dict(fields or {})
         self.faces = faces
+        if not isinstance(header, Header | None):
+            raise ValueError("header must be that of a cloud from gridproj.read; or set its crs")
         self.header = header or Header()
 
     def __len__(self) -> int:
@@ -141,7 +143,7 @@ def checked(cloud: PointCloud | ArrayLike) -> PointCloud:
             raise ValueError(
                 f"field {name!r} must have shape ({n},) or ({n}, c), not {array.shape}"
             )
-        if array.dtype.kind not in "biufU":
+        if array.dtype.kind not in "biufUSMm":
             raise ValueError(f"field {name!r} has dtype {array.dtype}; make it numbers or str")
         fields[name] = array
     points = points.astype(np.result_type(points, np.float32), copy=False)

@@ -99,8 +99,8 @@ def crs_in_names(columns: Mapping[str, Column]) -> str | None:
     x, y, z = (m and _UNIT_OF.get(re.sub(r"[\W_]", "", m[1] or m[2])) for m in matches)
     if x and y and x != y:
         return crs.UNREADABLE
-    if not (across := x or y or z):
-        return None
+    if not (across := x or y):
+        return crs.vertical_wkt(z) if z else None
     local = crs.local_wkt(across)
     return crs.compound_wkt(local, crs.vertical_wkt(z)) if z and z != across else local
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+from gridproj.io.output import atomic_output, check_output
+
 Unit = tuple[str, float]  # its name, and its length in metres
 UNREADABLE = "a CRS that could not be read"
 _EPSG_CODE = re.compile(r"EPSG:\d+(\+\d+)?", re.IGNORECASE)
@@ -42,7 +44,7 @@ def as_wkt(crs: Any) -> str:
     except CRSError:
         raise ValueError(f"{crs!r} is no CRS; give an EPSG code, WKT or a pyproj.CRS") from None
     try:
-        return str(crs.to_wkt("WKT1_GDAL"))
+        return str(crs.to_wkt("WKT1_GDAL", output_axis_rule=True))
     except CRSError:
         return str(crs.to_wkt())
 
@@ -75,12 +77,14 @@ def as_comments(text: str | None) -> list[str]:
     return [f"crs {text[at : at + _COMMENT_LENGTH]}" for at in range(0, len(text), _COMMENT_LENGTH)]
 
 
-def from_comments(comments: Iterable[str]) -> tuple[str | None, tuple[str, ...]]:
-    """The CRS in those lines, and the other comments."""
+def from_comments(comments: Iterable[str], prefix: str = "") -> tuple[str | None, tuple[str, ...]]:
+    """The CRS in those lines, which begin with `prefix`, and the other lines."""
     parts, others = list[str](), list[str]()
     for comment in comments:
-        word, _, rest = comment.partition(" ")
-        if word.lower() == "crs" and (parts or re.match(r"\w+\[|EPSG:|a%20CRS", rest)):
+        word, _, rest = comment.removeprefix(prefix).partition(" ")
+        is_first = not parts and re.match(r"\w+\[|EPSG:|a%20CRS", rest)
+        is_next = parts and len(parts[-1]) == _COMMENT_LENGTH and " " not in rest
+        if word.lower() == "crs" and (is_first or is_next):
             parts.append(rest)
         else:
             others.append(comment)
@@ -90,6 +94,16 @@ def from_comments(comments: Iterable[str]) -> tuple[str | None, tuple[str, ...]]
 def sidecar(path: Path) -> Path:
     """Where a table's CRS is written. A plain .prj might be that of a shapefile beside it."""
     return path.with_name(f"{path.name}.prj")
+
+
+def write_sidecar(path: Path, text: str | None, overwrite: bool) -> None:
+    """With no CRS there is none, or an empty one where another file's would be taken for it."""
+    if text or any(path.with_suffix(suffix).is_file() for suffix in (".prj", ".PRJ")):
+        with atomic_output(sidecar(path), overwrite) as file:
+            file.write((text or "").encode())
+    elif sidecar(path).exists():
+        check_output(sidecar(path), overwrite)
+        sidecar(path).unlink()
 
 
 def read_sidecar(path: Path) -> str | None:

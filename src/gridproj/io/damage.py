@@ -1,5 +1,6 @@
 """Errors about what is in a file."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,17 @@ def decoding(what: str) -> Iterator[None]:
     except BaseException as error:
         text = next(iter(str(error).strip().splitlines()), type(error).__name__)
         raise ValueError(f"damaged, cut short or not {what} ({text})") from None
+
+
+def warn_if_more(path: Path, claimed: int, found: int) -> None:
+    if found > claimed:
+        message = f"{path}: its header says {claimed:,} points, but it holds {found:,}"
+        warnings.warn(f"{message}, which were read", stacklevel=1)
+
+
+def warn_of_rest(path: Path, size: int) -> None:
+    message = f"{path}: {size:,} bytes follow what its header lists, and were left out"
+    warnings.warn(message, stacklevel=1)
 
 
 def check_count(claimed: int, found: int, what: str = "points") -> None:

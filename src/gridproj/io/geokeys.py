@@ -102,8 +102,8 @@ def _wkt(keys: GeoKeys) -> str | None:
     unit, up_unit = _unit(values, LINEAR_UNIT), _unit(values, _VERTICAL_UNIT)
     flat = _horizontal(values, unit)
     vertical = _vertical(values, flat, up_unit)
-    if flat is None:  # a vertical unit alone says nothing of x and y
-        return None
+    if flat is None:
+        return vertical
     is_plain = vertical is None or flat.is_geocentric or len(flat.axis_info) > 2
     return as_wkt(flat) if is_plain else compound_wkt(as_wkt(flat), vertical or "")
 
@@ -228,8 +228,10 @@ def _vertical(values: dict[int, Any], flat: Any, unit: Unit | None) -> str | Non
     crs = None if code in _OLD_VERTICAL_CODES else _from_epsg("CRS", code)
     if crs and crs.is_vertical and not crs.is_compound:
         return as_wkt(_in_unit(crs, unit))
+    if crs is None and unit is None and code not in (USER_DEFINED, *_OLD_VERTICAL_CODES):
+        raise UnreadableCrsError
     if flat is None or flat.is_geographic:
-        return None
+        return vertical_wkt(unit) if unit else None
     across = flat.axis_info[0].unit_name, flat.axis_info[0].unit_conversion_factor
     if code in _OLD_DATUMS or (unit and not math.isclose(unit[1], across[1])):
         return vertical_wkt(unit or across, _OLD_DATUMS.get(code, "unknown"))

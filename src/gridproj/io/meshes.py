@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import json
 import logging
+import re
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,7 +13,7 @@ import numpy as np
 import trimesh
 
 from gridproj.io.cloud import PointCloud, as_cloud
-from gridproj.io.damage import check_count, decoding
+from gridproj.io.damage import check_count, decoding, warn_of_rest
 from gridproj.io.header import Header
 from gridproj.io.rows import checked_faces
 
@@ -23,8 +25,9 @@ logging.getLogger("trimesh").addHandler(logging.NullHandler())
 
 def read(file: BinaryIO, path: Path) -> PointCloud:
     kind = path.suffix.lower()[1:]
-    unread = _check_stl(file, path) if kind == "stl" else _check_gltf(file, path, kind)
+    unread = () if kind == "stl" else _check_gltf(file, path, kind)
     file.seek(0)
+    file = _whole_stl(file.read(), path) if kind == "stl" else file
     with decoding(f"a .{kind} file"):
         resolver = trimesh.resolvers.FilePathResolver(str(path))
         loaded = trimesh.load(file, kind, resolver, process=False, skip_materials=True)
@@ -38,15 +41,17 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
     return cloud
 
 
-def _check_stl(file: BinaryIO, path: Path) -> tuple[str, ...]:
-    """A binary one may begin with "solid" too, so its size tells."""
-    head, size = file.read(_STL_HEADER), path.stat().st_size
-    claimed = int.from_bytes(head[-4:], "little")
-    if size != _STL_HEADER + claimed * _STL_TRIANGLE:
-        file.seek(max(size - 1024, 0))
-        if b"endsolid" not in file.read().lower():
-            check_count(claimed, (size - _STL_HEADER) // _STL_TRIANGLE, "triangles")
-    return ()
+def _whole_stl(data: bytes, path: Path) -> BinaryIO:
+    """Without any padding. A binary one may begin with "solid" too, but has other bytes."""
+    if data[:1024].lstrip().lower().startswith(b"solid") and b"\0" not in data[:1024]:
+        if not re.search(rb"(?i)endsolid[^\r\n]*[\s\0]*\Z", data[-1024:]):
+            raise ValueError("its last line is not endsolid; it is cut short")
+        return io.BytesIO(data)
+    claimed = int.from_bytes(data[_STL_HEADER - 4 : _STL_HEADER], "little")
+    check_count(claimed, (len(data) - _STL_HEADER) // _STL_TRIANGLE, "triangles")
+    if (rest := len(data) - _STL_HEADER - claimed * _STL_TRIANGLE) >= _STL_TRIANGLE:
+        warn_of_rest(path, rest)
+    return io.BytesIO(data[: len(data) - rest])
 
 
 def _check_gltf(file: BinaryIO, path: Path, kind: str) -> tuple[str, ...]:

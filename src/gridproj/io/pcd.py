@@ -18,13 +18,14 @@ from gridproj.io.columns import (
     as_bytes,
     cloud_from,
     distinct,
+    exactly,
     header_word,
     own_columns,
     own_name,
     split,
     stored_as,
 )
-from gridproj.io.damage import check_count, decoding
+from gridproj.io.damage import check_count, decoding, warn_if_more
 from gridproj.io.header import Header
 from gridproj.io.output import atomic_output
 
@@ -61,6 +62,7 @@ class PcdHeader(Header):
     def particulars(self) -> list[str]:
         is_moved = re.sub(r"\.0*\b", "", self.viewpoint) != _USUAL_VIEWPOINT
         found = {"the viewpoint": is_moved, "the size of its grid": self.grid[1] > 1}
+        found["comments"] = bool(self.comments)
         return [name for name, is_there in found.items() if is_there]
 
 
@@ -71,15 +73,16 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
     readers = {"ascii": _read_ascii, "binary": _read_binary, "binary_compressed": _read_compressed}
     if (encoding := " ".join(entries["DATA"]).lower()) not in readers:
         raise ValueError(f"its DATA is {encoding!r}, not one of {', '.join(readers)}")
-    reader = readers[encoding] if count else _read_binary
+    reader = readers[encoding]
     stated, comments = crs.from_comments(comments)
     viewpoint = " ".join(entries.get("VIEWPOINT", [_USUAL_VIEWPOINT]))
     header = PcdHeader(stated_crs=stated, comments=comments, grid=grid, viewpoint=viewpoint)
 
     pairs = list[tuple[str, "NDArray[Any]"]]()
-    for field, table in zip(
-        fields, reader(np.fromfile(file, np.uint8), fields, count), strict=True
-    ):
+    body = np.fromfile(file, np.uint8)
+    if not count and (encoding == "binary_compressed" or not body.tobytes().strip(b"\0 \r\n")):
+        reader, body = _read_binary, body[:0]
+    for field, table in zip(fields, reader(body, fields, count), strict=True):
         is_colour = field.name.lower() in ("rgb", "rgba") and field.dtype.itemsize == 4
         if field.name == _PADDING:
             continue
@@ -93,7 +96,9 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
             header = dataclasses.replace(header, packed=field, spare_bits=spare)
         else:
             pairs.append((field.name, table[:, 0]))
-    return cloud_from(distinct(pairs), header)
+    cloud = cloud_from(distinct(pairs), header)
+    warn_if_more(path, count, len(cloud))
+    return cloud
 
 
 def _read_entries(file: BinaryIO) -> tuple[dict[str, list[str]], tuple[str, ...]]:
@@ -153,7 +158,9 @@ def _tables(rows: NDArray[Any]) -> list[NDArray[Any]]:
 
 def _read_binary(body: NDArray[Any], fields: list[_Field], count: int) -> list[NDArray[Any]]:
     dtype = _row_dtype(fields)
-    check_count(count, len(body) // dtype.itemsize)
+    check_count(count, room := len(body) // dtype.itemsize)
+    more = body[count * dtype.itemsize : room * dtype.itemsize].tobytes()
+    count += -(-len(more.rstrip(b"\0")) // dtype.itemsize)  # PCL pads a file with zeros
     return _tables(body[: count * dtype.itemsize].view(dtype))
 
 
@@ -164,21 +171,24 @@ def _read_ascii(body: NDArray[Any], fields: list[_Field], count: int) -> list[ND
     if len(words) < sum(field.values for field in fields):
         fields = [field for field in fields if field.name != _PADDING]
     check_count(count, len(lines) if words and fields else 0)
-    firsts = np.cumsum([0, *(field.values for field in fields)]).clip(max=len(words) - 1)
-    stored = [
-        field._replace(dtype=np.dtype("<u4"))
-        if field.name.lower() in ("rgb", "rgba")
-        and words[at].isdigit()
-        and int(words[at][:20])
-        and field.dtype.itemsize == 4
-        else field
-        for field, at in zip(fields, firsts, strict=False)
-    ]
+    stored = [f._replace(dtype=np.dtype("f8")) if _is_float_colour(f) else f for f in fields]
     with decoding("a PCD file"):
         rows = np.loadtxt(lines, _row_dtype(stored), ndmin=1)
     check_count(count, len(rows))
-    tables = iter(_tables(rows))
+    tables = (
+        _bits(t) if _is_float_colour(f) else t for f, t in zip(fields, _tables(rows), strict=True)
+    )
     return [next(tables) if field in fields else rows for field in every]
+
+
+def _is_float_colour(field: _Field) -> bool:
+    return field.name.lower() in ("rgb", "rgba") and field.dtype == np.float32 and field.values == 1
+
+
+def _bits(colours: NDArray[np.float64]) -> NDArray[Any]:
+    whole = exactly(colours, [np.uint32])
+    with np.errstate(over="ignore"):
+        return colours.astype(np.float32) if whole is None else whole
 
 
 def _read_compressed(body: NDArray[Any], fields: list[_Field], count: int) -> list[NDArray[Any]]:
@@ -189,7 +199,8 @@ def _read_compressed(body: NDArray[Any], fields: list[_Field], count: int) -> li
     check_count(size, packed * _MOST_LZF_RATIO, "bytes of points")
     has_padding = size >= count * _row_dtype(fields).itemsize  # PCL leaves it out
     sizes = [f.dtype.itemsize * f.values * (has_padding or f.name != _PADDING) for f in fields]
-    check_count(count, size // max(sum(sizes), 1))
+    check_count(count, room := size // max(sum(sizes), 1))
+    count = room if size == room * sum(sizes) else count
     data = body[8 : 8 + packed]
     if packed != size:  # pypcd4 stores as it is what LZF cannot shrink
         with decoding("a PCD file"):

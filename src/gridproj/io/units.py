@@ -55,11 +55,16 @@ def map_units(cloud: PointCloud, units: str | None) -> NDArray[np.float64]:
             raise UnreadableCrsError
     elif units is None and _look_like_degrees(cloud.points):
         raise ValueError(f"its x and y look like degrees; {_REPROJECT}")
-    elif units is None and axes:  # only the vertical CRS is stated
-        across = upward = axes[0].unit_conversion_factor
     else:
         across = upward = METRES[units or "m"]
+        if units is None and axes:  # only the vertical CRS is stated
+            upward = axes[0].unit_conversion_factor
     return np.array([across, across, -upward if is_depth else upward])
+
+
+def has_unit(cloud: PointCloud) -> bool:
+    """Whether it states that of x and y."""
+    return bool((crs := readable_crs(cloud)) and len(crs.axis_info) >= 2)
 
 
 def readable_crs(cloud: PointCloud) -> Any:

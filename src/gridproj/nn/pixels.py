@@ -1,6 +1,7 @@
 """Per-point values to a batch of images and back, with gradients, on any device."""
 
 from collections.abc import Sequence
+from numbers import Integral
 
 import torch
 from torch import Tensor
@@ -22,9 +23,16 @@ def rasterize(values: Tensor, idx: Tensor, shape: int | Sequence[int], fill: flo
     >>> rasterize(torch.tensor([[7, 8]]), torch.tensor([[[0, 1], [1, 0]]]), 2, fill=-1).tolist()
     [[[-1, 7], [8, -1]]]
     """
+    values = torch.as_tensor(values)
     sides = tuple(shape) if isinstance(shape, Sequence) else (shape, shape)
-    if len(sides) != 2:
-        raise ValueError(f"shape must be a side or (height, width), not {shape!r}")
+    if len(sides) != 2 or not all(isinstance(side, Integral | torch.SymInt) for side in sides):
+        raise ValueError(f"shape must be a whole side or (height, width), not {shape!r}")
+    if not (values.is_floating_point() or values.is_complex() or values.dtype == torch.bool):
+        limits = torch.iinfo(values.dtype)
+        if not (limits.min <= fill <= limits.max and fill % 1 == 0):
+            raise ValueError(
+                f"fill={fill!r} does not fit values of {values.dtype}; cast them first"
+            )
     pixels = _pixels(idx, sides[0], sides[1], values.device)
     if values.shape[: pixels.ndim] != pixels.shape or values.ndim > pixels.ndim + 1:
         raise ValueError(

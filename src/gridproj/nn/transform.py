@@ -24,6 +24,7 @@ class Project:
 
     def __init__(self, size: int | None = None, **options: Any) -> None:
         self.options: dict[str, Any] = {"size": size, "threads": 1} | options
+        embed([[0, 0, 0]], **self.options)  # so that a mistake shows here, and not in a worker
 
     def __call__(self, data: Data) -> Data:
         own: Any = copy.copy(data)
@@ -31,7 +32,9 @@ class Project:
             raise ValueError("Project needs data that has pos, the (N, 3) points")
         layout, values = embed(own.pos, **self.options), own.pos
         if (features := getattr(own, "x", None)) is not None:
-            values = torch.column_stack([values, features.to(values.dtype)])
+            if len(features) != len(values):
+                raise ValueError(f"x has {len(features):,} rows, and pos {len(values):,}")
+            values = torch.column_stack([values, features])
         own.idx = torch.from_numpy(layout.idx).to(values.device, torch.int64)
         own.image = rasterize(values, own.idx, layout.shape)[None]
         result: Data = own

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 _CHUNK = 1 << 18  # values moved at a time: bounds the copies that casting needs, and lets Ctrl-C in
+_MOST_MATRIX_SIDE = 6  # of a matrix for each pixel, such as a covariance, which is no image
 _WORDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 
 
@@ -77,7 +78,8 @@ def unproject(img: ArrayLike, idx: ArrayLike) -> NDArray[Any]:
 
 def _check_channels_last(shape: tuple[int, ...], idx: NDArray[np.int32]) -> None:
     """`project`'s images are square, so (C, H, W) and (B, C, H, W) end as they would begin."""
-    if len(shape) > 2 and shape[0] != shape[1] and shape[-2] == shape[-1] > idx.max(initial=3):
+    is_square_last = len(shape) > 2 and shape[-2] == shape[-1] and shape[0] != shape[1]
+    if is_square_last and len(idx) and shape[-1] > max(idx.max(), _MOST_MATRIX_SIDE):
         raise ValueError(
             f"img has shape {shape}, so its channels seem to come first, but channels go last; "
             "pass np.moveaxis(img, 0, -1), or use gridproj.nn.unproject"

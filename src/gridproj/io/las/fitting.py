@@ -12,7 +12,7 @@ from gridproj.io.cloud import PointCloud
 from gridproj.io.columns import COLOUR, exactly, stored_as
 from gridproj.io.las import dimensions
 from gridproj.io.las.dimensions import STAND_IN, Extra, Standard
-from gridproj.io.las.header import LEAST_MINOR, WKT_BIT, LasHeader
+from gridproj.io.las.header import LEAST_MINOR, STANDARD_TIME, WKT_BIT, LasHeader
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gridproj.io.columns import Columns
 
 _INT32 = np.iinfo(np.int32)
+_WEEK = 604_800  # seconds
 _SCAN_ANGLE_STEP = 0.006  # degrees, from point format 6 on; before that they are whole
 
 
@@ -71,7 +72,11 @@ def _header_for(cloud: PointCloud, point_format: int | None) -> LasHeader:
     if not isinstance(header, LasHeader):
         if point_format is None:
             point_format = 7 if cloud.fields.keys() >= set(COLOUR) else 6
-        return LasHeader.blank(point_format).with_crs(header.crs_as_text())
+        header = LasHeader.blank(point_format).with_crs(header.crs_as_text())
+        times = cloud.fields.get("gps_time", np.zeros(0))
+        if times.dtype.kind in "iuf" and ((times < 0) | (times > _WEEK)).any():
+            return header.with_values(encoding=header["encoding"] | STANDARD_TIME)
+        return header
     if point_format in (None, header.point_format):
         return header
     header = header.in_version(LEAST_MINOR[point_format]).with_values(format_byte=point_format)
@@ -123,6 +128,7 @@ def _quantize(points: NDArray[Any], header: LasHeader) -> tuple[LasHeader, NDArr
     """The integers of the header's scale and offset, which change only where they would round."""
     integers = np.zeros(points.shape, np.int32)
     scales, offsets = np.array(header["scales"]), np.array(header["offsets"])
+    rounding = 0.0
     for axis, own in enumerate(points.T):
         values = own.astype(np.float64)
         low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
@@ -143,12 +149,14 @@ def _quantize(points: NDArray[Any], header: LasHeader) -> tuple[LasHeader, NDArr
             ):
                 break
         else:
-            warnings.warn(
-                f"LAS stores coordinates as 32-bit integers, so {'xyz'[axis]} is rounded by up to "
-                f"{error:.2g}; .ply and .npz keep every bit",
-                stacklevel=5,
-            )
+            rounding = max(rounding, error)
         integers[:, axis] = whole
+    if rounding:
+        warnings.warn(
+            f"LAS stores coordinates as 32-bit integers, so they are rounded by up to "
+            f"{rounding:.2g}; .ply and .npz keep every bit",
+            stacklevel=5,
+        )
     return header.with_values(scales=scales, offsets=offsets), integers
 
 

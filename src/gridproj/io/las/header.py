@@ -51,7 +51,7 @@ _VALUES = {
 }
 BLOCK_SIZES = 227, 227, 227, 235, 375, 393  # by minor version
 LEAST_MINOR = 0, 0, 2, 2, 3, 3, 4, 4, 4, 4, 4  # by point format
-EXTERNAL_WAVEFORMS, WKT_BIT = 4, 16  # in the encoding
+STANDARD_TIME, EXTERNAL_WAVEFORMS, WKT_BIT = 1, 4, 16  # in the encoding
 COMPRESSED = 0x80  # in the format's byte
 
 

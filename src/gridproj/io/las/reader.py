@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 
 from gridproj.io.cloud import PointCloud
-from gridproj.io.damage import check_count
+from gridproj.io.damage import check_count, warn_if_more, warn_of_rest
 from gridproj.io.las import dimensions
 from gridproj.io.las.header import BLOCK_SIZES, LEAST_MINOR, LasHeader
 from gridproj.io.las.laz import Chunks
@@ -56,12 +55,7 @@ class Reader:
         for part in parts:
             count += len(part) // self.dtype.itemsize
             yield part.view(self.dtype)
-        if count > self._claimed:
-            warnings.warn(
-                f"{self._path}: its header says {self._claimed:,} points, but it holds {count:,}; "
-                "all were read",
-                stacklevel=1,
-            )
+        warn_if_more(self._path, self._claimed, count)
 
     def _bytes(self, first: int, count: int) -> NDArray[np.uint8]:
         self._file.seek(self._start + first * self.dtype.itemsize)
@@ -71,23 +65,23 @@ class Reader:
 
     def _count_records(self, end: int) -> int:
         """More than the header claims, if what follows those is more points and not padding."""
-        claimed, room = self._claimed, (end - self._start) // self.dtype.itemsize
+        claimed, (room, rest) = self._claimed, divmod(end - self._start, self.dtype.itemsize)
         check_count(claimed, room)
-        more = self._bytes(claimed, min(room - claimed, _SAMPLE)).view(self.dtype)
-        more = more[more.view(np.uint8).reshape(-1, self.dtype.itemsize).any(axis=1)]
+        more = self._filled(claimed, min(room - claimed, _SAMPLE))
         if not len(more):
             return claimed
-        known = self._bytes(max(claimed - _SAMPLE, 0), min(claimed, _SAMPLE)).view(self.dtype)
-        if _lie_near(more, known if claimed else more):
-            while not self._bytes(room - 1, 1).any():
+        known = self._filled(max(claimed - _SAMPLE, 0), min(claimed, _SAMPLE))
+        if _lie_near(more, known) if len(known) else not rest and _lie_near(more, more):
+            while not len(self._filled(room - 1, 1)):
                 room -= 1
             return int(room)
-        warnings.warn(
-            f"{self._path}: {end - self._start - claimed * self.dtype.itemsize:,} bytes after its "
-            f"{claimed:,} points do not look like more points, and were left out",
-            stacklevel=1,
-        )
+        warn_of_rest(self._path, end - self._start - claimed * self.dtype.itemsize)
         return claimed
+
+    def _filled(self, first: int, count: int) -> NDArray[Any]:
+        """Of some records, those that are not one byte over and over, as padding is."""
+        rows = self._bytes(first, count).reshape(-1, self.dtype.itemsize)
+        return rows[(rows != rows[:, :1]).any(axis=1)].ravel().view(self.dtype)
 
 
 def _lie_near(records: NDArray[Any], known: NDArray[Any]) -> bool:

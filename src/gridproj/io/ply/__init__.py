@@ -42,11 +42,17 @@ class PlyHeader(Header):
     """Its comment and obj_info lines."""
     elements: Mapping[str, Properties] = field(default_factory=dict)
     """In their order. The vertices' has no properties here."""
-    vertices: int = 0
+    vertices: int | None = None
+    """How many the other elements take there to be."""
 
     def of_rows(self, rows: Any) -> PlyHeader:
-        """Other elements name vertices by their rows."""
-        return dataclasses.replace(self, elements={})
+        """Without the elements that name vertices by their rows, such as faces and edges."""
+        kept = {
+            name: properties
+            for name, properties in self.elements.items()
+            if not any("vertex" in n or isinstance(own, Lists) for n, own in properties.items())
+        }
+        return dataclasses.replace(self, elements=kept, vertices=None)
 
     def particulars(self) -> list[str]:
         found = [f"the element {name}" for name in self.elements if name not in ("vertex", "face")]
@@ -56,16 +62,15 @@ class PlyHeader(Header):
 
 def read(file: BinaryIO, path: Path) -> PointCloud:
     # Nothing that is kept is a view of the mapped file.
-    elements, remarks = read_elements(np.memmap(file, np.uint8, "r").data)
+    elements, remarks = read_elements(np.memmap(file, np.uint8, "r").data, path)
     if "vertex" not in elements:
         raise ValueError("it has no vertex element")
     columns = {name: _column(name, values) for name, values in elements["vertex"].items()}
     count = len(next(iter(columns.values())))
-    stated, _ = crs.from_comments(line.removeprefix(_COMMENT) for line in remarks)
-    others = [line for line in remarks if not (stated and line.startswith(f"{_COMMENT}crs "))]
+    stated, others = crs.from_comments(remarks, _COMMENT)
     header = PlyHeader(
         stated_crs=stated,
-        remarks=tuple(others),
+        remarks=others,
         elements=copy.deepcopy(elements | {"vertex": {}}),
         vertices=count,
     )
@@ -86,13 +91,13 @@ def _triangles(header: PlyHeader) -> NDArray[np.int64] | None:
     for name, corners in header.elements.get("face", {}).items():
         if name in _CORNERS and isinstance(corners, Lists):
             sizes = corners.sizes.astype(np.int64)
-            return triangles(corners.items, corners.starts, sizes, header.vertices)
+            return triangles(corners.items, corners.starts, sizes, header.vertices or 0)
     return None
 
 
 def write(path: Path, cloud: PointCloud, overwrite: bool) -> None:
     header = cloud.header if isinstance(cloud.header, PlyHeader) else PlyHeader()
-    elements = dict(header.elements) if header.vertices == len(cloud) else {}
+    elements = dict((header if header.vertices == len(cloud) else header.of_rows(None)).elements)
     elements["vertex"] = _vertices(cloud, header)
     if "face" not in elements or not np.array_equal(_triangles(header), cloud.faces):  # type: ignore[arg-type]
         elements.pop("face", None)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from gridproj.io.columns import exactly, stored_as
-from gridproj.io.damage import check_count
-from gridproj.io.rows import parse_numbers
+from gridproj.io.damage import check_count, warn_if_more, warn_of_rest
+from gridproj.io.rows import parse_numbers, parse_rows
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -27,6 +28,7 @@ _NAMES = {
 _TYPES = {name: code for code, name in _NAMES.items()} | {
     np.dtype(code).name: code for code in (*_NAMES, "i8", "u8")
 }
+_PADDING = b"\0\x1a \t\r\n"
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 
 
@@ -56,7 +58,7 @@ class _Element(NamedTuple):
     properties: list[_Property]
 
 
-def read_elements(data: Any) -> tuple[dict[str, Properties], list[str]]:
+def read_elements(data: Any, path: Path) -> tuple[dict[str, Properties], list[str]]:
     """With the header's lines of comment, whole."""
     is_ascii, elements, remarks, at = _header(data)
     data, found = bytes(data) if is_ascii else data, {}
@@ -65,8 +67,31 @@ def read_elements(data: Any) -> tuple[dict[str, Properties], list[str]]:
         if element.name in found or len(set(names)) < len(names):
             raise ValueError(f"its header has a name twice, in the element {element.name!r}")
         if names:
+            if element is elements[-1] and element.name == "vertex":
+                element = _with_all_rows(data, at, element, is_ascii)
+                warn_if_more(path, elements[-1].rows, element.rows)
             found[element.name], at = (_read_ascii if is_ascii else _read_binary)(data, at, element)
+    if bytes(data[at : at + 4096]).strip(_PADDING):
+        warn_of_rest(path, len(data) - at)
     return found, remarks
+
+
+def _with_all_rows(data: Any, at: int, element: _Element, is_ascii: bool) -> _Element:
+    """For the last one: with more rows than it claims, if they plainly fill the file."""
+    if any(each.size_dtype for each in element.properties):
+        return element
+    if is_ascii:
+        if data.count(b"\n", at) <= element.rows and data[-1:] == b"\n":
+            return element
+        widths = parse_rows(data, at).widths
+        rows, is_filled = len(widths), bool((widths == len(element.properties)).all())
+    else:
+        size = sum(each.dtype.itemsize for each in element.properties)
+        rows, rest = divmod(len(data) - at, size)
+        is_filled = not rest and bool(
+            bytes(data[at + element.rows * size :][:4096]).strip(_PADDING)
+        )
+    return element._replace(rows=rows) if is_filled and rows > element.rows else element
 
 
 def _header(data: bytes) -> tuple[bool, list[_Element], list[str], int]:

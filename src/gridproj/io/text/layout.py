@@ -24,7 +24,7 @@ class Layout(NamedTuple):
     start: int  # of the first point's line
     names: tuple[str, ...]
     claimed: int | None  # the number of points, if a line of its own states it
-    names_line: int | None  # where the line of names starts, if there is one
+    names_line: tuple[int, int] | None  # where the line of names starts and ends, if there is one
 
 
 class _Reading(NamedTuple):
@@ -53,10 +53,9 @@ def find(data: bytes, is_pts: bool) -> Layout:
     start = int(best.rows.offsets[best.first])
     count = _count_above(best)
     raw = _LINE.findall(data[:start])
-    names, line = _names_in(
-        [each.decode(errors="surrogateescape").rstrip("\r\n") for each in raw], best
-    )
-    at = sum(map(len, raw[:line])) if names else None
+    names, line = _names_in([each.decode(errors="replace").rstrip("\r\n") for each in raw], best)
+    first = sum(map(len, raw[:line]))
+    at = (first, first + len(raw[line].rstrip(b"\r\n"))) if names else None
     return Layout(best.delimiter, start, names or _unnamed(best, is_pts), count, at)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import dataclasses
-import warnings
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -14,6 +14,7 @@ import numpy as np
 from gridproj.io import crs
 from gridproj.io.cloud import PointCloud
 from gridproj.io.columns import AXES, cloud_from, distinct, standard_names, whole_if_exact
+from gridproj.io.damage import warn_if_more
 from gridproj.io.header import Header
 from gridproj.io.rows import EMPTY, LONG_INTEGER, NUMBER, TEXT, Rows, parse_rows
 from gridproj.io.text import layout as layouts
@@ -34,21 +35,29 @@ class TextHeader(Header):
     has_mark: bool = False
     """Of byte order, which spreadsheets go by."""
     size: int = 0
-    rows: NDArray[np.int64] | None = None
+    rows: NDArray[np.int64] | range | None = None
     """Those of the file's points that the cloud has, if not all in their order."""
 
     def of_rows(self, rows: Any) -> TextHeader:
-        own = np.arange(self.size) if self.rows is None else self.rows
+        own = range(self.size) if self.rows is None else self.rows
+        if not isinstance(rows, slice) and isinstance(own, range):
+            own = np.arange(own.start, own.stop, own.step)
         try:
             return dataclasses.replace(self, rows=own[rows])
         except IndexError:  # the cloud's points are no longer the file's
             return dataclasses.replace(self, rows=own[:0])
+
+    def particulars(self) -> list[str]:
+        is_spoilt = not self.data.isascii() and "\ufffd" in self.data.decode(errors="replace")
+        return ["letters that are not UTF-8"] if is_spoilt else []
 
 
 def read(file: BinaryIO, path: Path) -> PointCloud:
     whole, suffix = file.read(), path.suffix.lower()
     data = whole.removeprefix(codecs.BOM_UTF8)
     layout = layouts.find(data, is_pts=suffix == ".pts")
+    has_mark = len(data) < len(whole)
+    data, layout = _with_ids_quoted(data, layout)
     rows = parse_rows(data, layout.start, delimiter=layout.delimiter)
     if min(rows.decimal_point, rows.decimal_comma) >= 0:
         raise ValueError(
@@ -63,18 +72,35 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
     count = len(rows.widths if kept is None else kept)
     if claimed is not None and claimed > count:
         raise ValueError(f"its count line claims {claimed:,} points, but it has {count:,}")
-    if claimed is not None and claimed < count:
-        message = f"its count line says {claimed:,} points, but it holds {count:,}; all were read"
-        warnings.warn(f"{path}: {message}", stacklevel=1)
+    warn_if_more(path, count if claimed is None else claimed, count)
     header = TextHeader(
         stated_crs=crs.read_sidecar(path),
         data=data,
         layout=layout,
         is_csv=suffix == ".csv",
-        has_mark=len(data) < len(whole),
+        has_mark=has_mark,
+        unread=("comments among the rows",) if _has_comments(data, layout) else (),
         size=count,
     )
     return cloud_from(distinct(columns_of(rows, kept, layout)), header)
+
+
+def _has_comments(data: bytes, layout: Layout) -> bool:
+    marks = [mark for mark in (b"#", b"%", b"//") if data.find(mark[:1], layout.start) >= 0]
+    return any(data.find(b"\n" + mark, layout.start) >= 0 for mark in marks)
+
+
+def _with_ids_quoted(data: bytes, layout: Layout) -> tuple[bytes, Layout]:
+    """A whole row that begins with an id such as #5 is no comment. One that begins with x is."""
+    if layout.delimiter == " " or not layout.names_line or standard_names(layout.names)[0] in AXES:
+        return data, layout
+    end, mark = layout.names_line[1], re.escape(layout.delimiter.encode())
+    if not _has_comments(data, layout._replace(start=end)):
+        return data, layout
+    rest = rb"(?=(?:%s[^%s\r\n]*){%d}\r?$)" % (mark, mark, len(layout.names) - 1)
+    row = re.compile(rb'^(?:[#%%]|//)[^ "%s\r\n]*' % mark + rest, re.MULTILINE)
+    data = data[:end] + row.sub(rb'"\g<0>"', data[end:])
+    return data, layouts.find(data, is_pts=False)
 
 
 def columns_of(

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     Cells = Callable[[slice], list[bytes]]
 
 _FORMULA = re.compile(rb"[=@\t\r]|[+-].")
+_CODE = re.compile(rb"[+-][\w .]*")  # such as a surveyor's -EP, which computes nothing
 _ROWS_AT_A_TIME = 65536
 
 
@@ -33,9 +34,13 @@ class _Dialect(NamedTuple):
     above: bytes = b""
     """What stands above the names."""
 
-    def text(self, text: bytes) -> bytes:
+    def text(self, text: bytes, is_copied: bool = False) -> bytes:
         """A cell that a spreadsheet will not run as a formula, nor a reader take for a comment."""
-        text = b"'" + text if _FORMULA.match(text) else text
+        text = (
+            b"'" + text
+            if _FORMULA.match(text) and not (is_copied and _CODE.fullmatch(text))
+            else text
+        )
         needs_quotes = re.search(rb'["\r\n]|^[#% ]|^//| $', text) or self.delimiter in text
         return b'"' + text.replace(b'"', b'""') + b'"' if needs_quotes else text
 
@@ -47,13 +52,18 @@ class _Original:
         layout, self._data = header.layout, header.data
         rows = parse_rows(header.data, layout.start, delimiter=layout.delimiter, spans=True)
         kept, _ = point_rows(rows, layout)
-        own = slice(None) if header.rows is None else header.rows
+        own = slice(None) if header.rows is None else np.asarray(header.rows, np.int64)
         self._values = {name: values[own] for name, values in columns_of(rows, kept, layout)}
         self._firsts = (rows.firsts[:-1] if kept is None else rows.firsts[kept])[own]
         self._rows, self._names, self.dialect = rows, layout.names, _Dialect()
+        self._names_line = b""
         self._decimal = b"," if rows.decimal_comma >= 0 else b"."
         if header.is_csv:
-            above = header.data[: layout.names_line or 0] if layout.claimed is None else b""
+            first, end = layout.names_line or (0, 0)
+            above, self._names_line = (
+                header.data[:first] if layout.claimed is None else b"",
+                header.data[first:end],
+            )
             self.dialect = _Dialect(
                 layout.delimiter.encode()
                 if layout.delimiter != " " or self._decimal == b","
@@ -62,6 +72,16 @@ class _Original:
                 b"\r\n" if b"\r\n" in header.data[: rows.offsets[1]] else b"\n",
                 (codecs.BOM_UTF8 if header.has_mark else b"") + above,
             )
+
+    def names(self, names: list[str]) -> list[bytes] | None:
+        """Its own line in place of the first of them, if they still begin as it does."""
+        line, count = self._names_line, len(self._names)
+        is_same = (
+            tuple(names[:count]) == self._names and line.count(self.dialect.delimiter) == count - 1
+        )
+        if not is_same or any(_FORMULA.match(name.encode()) for name in self._names):
+            return None
+        return [line, *(self.dialect.text(name.encode(errors="replace")) for name in names[count:])]
 
     def cells(self, name: str, values: NDArray[Any]) -> Cells | None:
         """Those of a column that still has the values that it had."""
@@ -82,7 +102,7 @@ class _Original:
         ).tolist():
             if is_text[row]:
                 text = dialect.text(
-                    texts[row].replace(b'""', b'"') if is_quoted[row] else texts[row]
+                    texts[row].replace(b'""', b'"') if is_quoted[row] else texts[row], True
                 )
             else:
                 text = texts[row].replace(self._decimal, dialect.decimal)
@@ -100,7 +120,8 @@ def write(path: Path, cloud: PointCloud, overwrite: bool) -> None:
         (original and original.cells(name, values)) or _formatter(name, values, dialect)
         for name, values in columns.items()
     ]
-    names = (dialect.text(name.encode(errors="surrogateescape")) for name in columns)
+    names = original.names([*columns]) if original else None
+    names = names or [dialect.text(name.encode(errors="replace")) for name in columns]
     stated = header.crs_as_text()
     is_in_names = original is not None and stated == crs_in_names(header.columns)
     with atomic_output(path, overwrite) as file:
@@ -110,11 +131,7 @@ def write(path: Path, cloud: PointCloud, overwrite: bool) -> None:
                 *(each(slice(first, first + _ROWS_AT_A_TIME)) for each in cells), strict=True
             )
             file.write(dialect.newline.join(map(dialect.delimiter.join, block)) + dialect.newline)
-        if stated and not is_in_names:
-            with atomic_output(crs.sidecar(path), overwrite=True) as sidecar:
-                sidecar.write(stated.encode())
-    if not stated or is_in_names:  # one from an earlier file of this name
-        crs.sidecar(path).unlink(missing_ok=True)
+        crs.write_sidecar(path, None if is_in_names else stated, overwrite)
 
 
 def _formatter(name: str, values: NDArray[Any], dialect: _Dialect) -> Cells:
@@ -123,7 +140,9 @@ def _formatter(name: str, values: NDArray[Any], dialect: _Dialect) -> Cells:
             dialect.text(t.encode(errors="replace")) for t in values[rows].tolist()
         ]
     is_whole = values.dtype.kind in "iu"
-    plain = values if is_whole else exactly(values, ["f8" if values.dtype.kind == "f" else "u1"])
+    plain = values if is_whole else None
+    if values.dtype.kind in "bf":
+        plain = exactly(values, ["f8" if values.dtype.kind == "f" else "u1"])
     if plain is None:
         raise ValueError(f"CSV cannot hold the {values.dtype} values of {name!r}; write .npz")
 
