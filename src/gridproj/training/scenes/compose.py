@@ -52,6 +52,8 @@ def random_scene(kind: str, radius: float, rng: np.random.Generator) -> Scene:
         town = Settlement(relief, rng)
         if rng.random() < 0.5:
             town.add_village()
+        if rng.random() < 0.6:
+            town.add_sheds()
         solids = town.solids
     else:
         solids = _settled(kind, relief, rng)
@@ -82,6 +84,8 @@ def _settled(kind: str, relief: Relief, rng: np.random.Generator) -> list[Solid]
     for _ in range(rng.choice([0, 0, 1, 3]) if is_housing else 0):
         relief.add_retaining_wall()
     getattr(town, f"add_{kind}")()
+    if kind != "bridge" and rng.random() < 0.3:
+        town.add_sheds()
     if rng.random() < 0.8:
         town.add_clutter()
     return town.solids

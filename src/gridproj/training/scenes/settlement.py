@@ -76,6 +76,19 @@ class Settlement:
                 height = log_uniform(rng, 3, 24)
                 self._add_hall(x, y, angle, length * share[0], width * share[1], height)
 
+    def add_sheds(self) -> None:
+        """Huts, garages and shelters that stand alone near the origin, barely over head height."""
+        rng = self.rng
+        for x, y in rng.normal(0, 1, (3, 2)) * [[3], [20], [20]]:
+            length = rng.uniform(1.5, 6)
+            width, height = min(length * rng.uniform(0.4, 1), 3.5), rng.uniform(2.1, 3.2)
+            ground = self._ground(x, y, angle := any_angle(rng), length, width)
+            if np.ptp(ground) < 1:
+                top, ridge = ground.max() + height, rng.choice([0, width])
+                pitch = rng.choice([0, rng.uniform(0.1, 0.3) * height]) / (width + ridge)
+                shed = Solid(las.BUILDING, x, y, angle, length, width, top - _DEEP, top, pitch)
+                self._add_building(shed._replace(ridge=ridge))
+
     def add_bridge(self) -> None:
         """A level road, on a bank or in a cutting, that crosses a channel near the origin."""
         rng, relief = self.rng, self.relief
