@@ -157,9 +157,14 @@ def bench_fine_tuning(model, report, tmp_path):
         "scans", tmp_path / "data", tmp_path / "run", settings=settings, start_from="aerial-lidar"
     )
     is_said, is_true = tuned.predict(north) == 40, north.fields["classification"] == 40
-    ious = [100 * (is_said & is_true).sum() / (is_said | is_true).sum()]
-    for each in model, tuned:
-        table = sites.by_site(lambda path, each=each: each.predict(gridproj.read(path)))
-        ious.append(table["mean"]["building"])
-    header = ["the new class on the other half", "building before", "after"]
-    report("Two minutes of fine-tuning, IoU", [header, [f"{iou:.1f}" for iou in ious]])
+    new = 100 * (is_said & is_true).sum() / (is_said | is_true).sum()
+    rows = [["the new class on the other half", "", f"{new:.1f}"]]
+    before, after = (
+        sites.by_site(lambda path, each=each: each.predict(gridproj.read(path)))
+        for each in (model, tuned)
+    )
+    for site, own in before.items():
+        if "building" in own:
+            ious = own["building"], after[site]["building"]
+            rows.append([f"building, {site}", *(f"{iou:.1f}" for iou in ious)])
+    report("Two minutes of fine-tuning, IoU", [["", "before", "after"], *rows])

@@ -61,7 +61,7 @@ def _joined(parts: list[tuple[NDArray[Any], Geometry]]) -> Geometry:
         faces += [] if part.faces is None else [first + part.faces]
         first += len(part.points)
     colours = [
-        np.column_stack([*part.fields.values()] or np.full((3, len(part.points)), 255, np.uint8))
+        np.column_stack([*part.fields.values()] or [np.full((len(part.points), 3), 255, np.uint8)])
         for _, part in parts
     ]
     has_colour = any(part.fields for _, part in parts)

@@ -51,7 +51,8 @@ def train(
     from gridproj.training.recipe import ScanRecipe, as_json, load_recipe
 
     base = None if start_from is None else load_model(start_from, "cpu")
-    checked = load_recipe(recipe, settings, base.describe() if base else None)
+    parent = base.describe() | {"facts": base.facts} if base else None
+    checked = load_recipe(recipe, settings, parent)
     from gridproj.inference.scans import ScanModel
     from gridproj.training.loop import fit
     from gridproj.training.parent import parent_facts, take_weights

@@ -124,23 +124,38 @@ class _Loop(lightning.LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         rate, decay = self.settings.rate, self.settings.weight_decay
+        boost = self.settings.head_boost
+        layers = self.task.network.class_layers() if boost != 1 else []
+        heads = {id(weight): weight for layer in layers for weight in layer.parameters()}
+        rest = [weight for weight in self.parameters() if id(weight) not in heads]
+        optimizer: torch.optim.Optimizer
         if self.settings.optimizer == "adam":
-            return torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=True)
+            optimizer = torch.optim.AdamW(rest, rate, weight_decay=decay, fused=True)
+        else:
+            dtype = torch.bfloat16 if machine.has_fast_bfloat16() else torch.float32
+            optimizer = Muon(*self._hidden_and_others(rest), rate, decay, dtype)
+        if heads:
+            optimizer.add_param_group(
+                {"params": [*heads.values()], "boost": boost, "weight_decay": 0}
+            )
+        return optimizer
+
+    def _hidden_and_others(self, weights: list[nn.Parameter]) -> tuple[list[Tensor], list[Tensor]]:
         hidden, others = list[Tensor](), list[Tensor]()
         outer = {id(weight) for layer in self.task.outer_layers() for weight in layer.parameters()}
-        for weight in self.parameters():
+        for weight in weights:
             is_wide = weight.ndim > 1 and min(weight.flatten(1).shape) >= 32
             (hidden if is_wide and id(weight) not in outer else others).append(weight)
-        dtype = torch.bfloat16 if machine.has_fast_bfloat16() else torch.float32
-        return Muon(hidden, others, rate, decay, dtype)
+        return hidden, others
 
     def on_train_start(self) -> None:
         self.clock, self.checkpointed = time.monotonic(), self.seconds
 
     def training_step(self, batch: Batch) -> Tensor:
         pace = min(self.done / _WARM_UP + 0.01, 1, (1 - self.done) / _DECAY)
+        rate = self.settings.rate * (pace if self.settings.schedule == "decay" else 1)
         for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = self.settings.rate * (pace if self.settings.schedule == "decay" else 1)
+            group["lr"] = rate * group.get("boost", 1)
         loss = self.task.loss(batch)
         self.losses.append(loss.detach())
         return loss

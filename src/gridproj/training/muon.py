@@ -31,11 +31,11 @@ class Muon(torch.optim.AdamW):
             alike.setdefault(weight.shape, []).append(weight)
         groups = [{"params": same} for same in (list(others), *alike.values())]
         super().__init__(groups, rate, (0.9, 0.98), weight_decay=weight_decay, fused=True)
-        self.dtype = dtype
+        self.dtype, self._hidden_groups = dtype, slice(1, len(groups))
 
     def step(self, closure: Any = None) -> Any:
         loss = closure() if closure else None
-        for group in self.param_groups[1:]:
+        for group in self.param_groups[self._hidden_groups]:
             self._orthogonal_step(group["params"], _RATE * group["lr"], group["weight_decay"])
         super().step()
         return loss

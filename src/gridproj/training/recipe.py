@@ -26,7 +26,8 @@ else:
 
 BUILT_IN = built_in_recipes()
 _SCAN_NETWORKS = ("mugnet", "pyramid")
-_FINE_TUNING_RATE = 1e-3
+# The features change little, so that they still serve the old classes, and the heads learn fast.
+_FINE_TUNING = {"rate": 1e-4, "head_boost": 200}
 _ARCHITECTURE = ("network", "projection", "inputs", "partition")
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -79,6 +80,8 @@ class Training(Settings):
     batch: PositiveInt = 16
     optimizer: Literal["muon", "adam"] = "muon"
     rate: PositiveFloat = 3e-3
+    head_boost: PositiveFloat = 1.0
+    """How many times the rate the layers get that give the classes."""
     weight_decay: NonNegativeFloat = 0.05
     schedule: Literal["decay", "constant"] = "decay"
     validations: NonNegativeInt = 5
@@ -128,7 +131,8 @@ def load_recipe(
     """Read and check a recipe, with `settings` such as "training.minutes=10" laid over it.
 
     Args:
-        base: the description of a model to start from, whose architecture replaces the recipe's.
+        base: the description and the facts of a model to start from, whose architecture replaces
+            the recipe's.
         earlier: the whole recipe of a run that an earlier release began. It takes the place of
             today's defaults and of a built-in recipe, since those may have changed.
     """
@@ -172,7 +176,10 @@ def _take_architecture(tables: dict[str, Any], base: dict[str, Any]) -> None:
     if "partition" in base:  # these are not architecture, so they are for the recipe to say
         tables["partition"]["share"] = share
         tables["inputs"]["spacing"] = spacing
-        tables.setdefault("training", {}).setdefault("rate", _FINE_TUNING_RATE)
+        if "rate" not in (training := tables.setdefault("training", {})):
+            tables["training"] = _FINE_TUNING | training
+        if points := base.get("facts", {}).get("recipe", {}).get("crops", {}).get("points"):
+            tables.setdefault("crops", {}).setdefault("points", points)
         if share == 1:
             tables["network"]["kind"] = "mugnet"
 

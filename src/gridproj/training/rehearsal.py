@@ -17,6 +17,7 @@ from gridproj.nn.scan_network import ScanNetwork
 from gridproj.training.crops import Cropping
 
 _MOST_POINTS = 3000
+_FEW = 50  # voxels of a class in a batch, below which it weighs no more
 
 
 def extended(base: ScanModel, labels: Labels, las_codes: bool) -> Labels | None:
@@ -75,12 +76,16 @@ def agreement_loss(logits: Tensor, taught: Tensor, is_generated: Tensor, on_real
     A generated scene has none of the new classes. In a real one, only the old ones are compared.
 
     Args:
-        on_real: the weight of real voxels, beside 1 for generated ones.
+        on_real: the weight of real voxels, beside 1 or more for generated ones.
     """
     logits, known = logits.float(), taught.shape[1]
     wanted = taught[: len(logits)].float().log_softmax(1)
     own = torch.where(
         is_generated[:, None], logits.log_softmax(1)[:, :known], logits[:, :known].log_softmax(1)
     )
-    weights = torch.where(is_generated, 1.0, on_real)
+    # A new class takes first from those that look like it, and those are rarely the commonest.
+    classes = wanted.argmax(1)
+    counts = wanted.new_zeros(known).index_add(0, classes, is_generated.float())
+    rarity = (counts.sum() / (counts + _FEW)).sqrt()
+    weights = torch.where(is_generated, rarity[classes], on_real)
     return ((wanted.exp() * (wanted - own)).sum(1) * weights).sum() / weights.sum().clamp(min=1)

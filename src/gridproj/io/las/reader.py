@@ -81,7 +81,7 @@ class Reader:
     def _filled(self, first: int, count: int) -> NDArray[Any]:
         """Of some records, those that are not one byte over and over, as padding is."""
         rows = self._bytes(first, count).reshape(-1, self.dtype.itemsize)
-        return rows[(rows != rows[:, :1]).any(axis=1)].ravel().view(self.dtype)
+        return rows.compress((rows != rows[:, :1]).any(axis=1), axis=0).ravel().view(self.dtype)
 
 
 def _lie_near(records: NDArray[Any], known: NDArray[Any]) -> bool:
