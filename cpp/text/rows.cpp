@@ -11,6 +11,7 @@
 #include <cstdlib>
 #endif
 
+#include "support/pages.hpp"
 #include "support/parallel.hpp"
 
 namespace gridproj {
@@ -71,7 +72,10 @@ class Parser {
   }
 
   void reserve(double times) {
-    const auto grow = [&](auto& list) { list.reserve(size_t(1.1 * times * double(list.size()))); };
+    const auto grow = [&](auto& list) {
+      list.reserve(size_t(1.1 * times * double(list.size())));
+      prefer_huge_pages(list.data(), list.capacity() * sizeof(list[0]));
+    };
     grow(rows_.values), grow(rows_.kinds), grow(rows_.spans), grow(rows_.firsts),
         grow(rows_.offsets);
   }

@@ -70,8 +70,9 @@ def reading(path: Path) -> Iterator[BinaryIO]:
     """Opens a cloud's file, and names it in errors about its contents."""
     with path.open("rb") as file, naming_file(path):
         _module(path, READABLE)
-        _check_signature(file.read(8), path.suffix.lower())
-        file.seek(0)
+        # Past the buffer: once that holds anything, reading the whole file makes a second copy.
+        _check_signature(file.raw.read(8), path.suffix.lower())
+        file.raw.seek(0)
         yield file
 
 
