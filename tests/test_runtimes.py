@@ -154,8 +154,12 @@ MODULES = {
 }
 
 
+def is_module(name):
+    return isinstance(kind := getattr(nn, name), type) and issubclass(kind, torch.nn.Module)
+
+
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
-@pytest.mark.parametrize("name", [*nn.__all__, "Sparse"])
+@pytest.mark.parametrize("name", [*filter(is_module, nn.__all__), "Sparse"])
 @torch.no_grad()
 def test_modules_trace_and_export_with_nothing_frozen(name):
     torch.manual_seed(0)
