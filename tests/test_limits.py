@@ -53,7 +53,7 @@ def test_the_command_says_that_memory_ran_out(tmp_path):
     write(tmp_path / "in.npz", shapes.town(400_000)[0])
     script = """
 from gridproj.cli import main
-gridproj.load_model("aerial-lidar", "cpu").predict(points[:500]), cap(250)
+gridproj.load_model("aerial-lidar", "cpu").predict(points[:500]), cap(20)
 sys.argv[1:] = "segment in.npz --model aerial-lidar --device cpu -o out.npz".split()
 main()
 """

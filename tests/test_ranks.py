@@ -111,7 +111,7 @@ def test_segment_shares_files_and_one_ranks_bad_file_stops_no_other(surveyed, tm
     result = torchrun(tmp_path, "segment", *names, "--model", surveyed, "-o", "out")
     assert result.returncode != 0
     assert result.stderr.count("error: 0.npz") == 1
-    written = [line.split(":")[0] for line in result.stdout.splitlines() if ":" in line]
+    written = [line.split(":")[0] for line in result.stdout.splitlines() if "out/" in line]
     assert written == [f"out/{name}" for name in names[1:]]
     model = gridproj.load_model(surveyed, "cpu")
     for name in names[1:]:

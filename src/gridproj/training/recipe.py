@@ -27,7 +27,7 @@ else:
 BUILT_IN = built_in_recipes()
 _SCAN_NETWORKS = ("mugnet", "pyramid")
 # The features change little, so that they still serve the old classes, and the heads learn fast.
-_FINE_TUNING = {"rate": 1e-4, "head_boost": 200}
+_FINE_TUNING = {"rate": 4e-4, "head_boost": 50}
 _ARCHITECTURE = ("network", "projection", "inputs", "partition")
 Share = Annotated[float, Field(ge=0, le=1)]
 
