@@ -72,7 +72,7 @@ def reading(path: Path) -> Iterator[BinaryIO]:
         _module(path, READABLE)
         # Past the buffer: once that holds anything, reading the whole file makes a second copy.
         _check_signature(file.raw.read(8), path.suffix.lower())
-        file.raw.seek(0)
+        file.raw.seek(0, os.SEEK_SET)
         yield file
 
 
