@@ -13,9 +13,17 @@ from pathlib import Path
 from gridproj.training import train
 
 BUDGETS = {
-    "parts": ["training.epochs=1"],
+    "parts": ["training.epochs=1", "projection.distance=delaunay"],
     "street": ["training.epochs=8", "crops.points=24000"],
     "aerial": ["training.epochs=1.5"],
+}
+PLAIN = {
+    "shapenet-parts": [
+        *("network.finer=false", "network.point_head=false", "recogniser.any_pose=false"),
+        *("recogniser.views=1", "recogniser.clutter=0", "recogniser.unknown_below=0"),
+        *("sampling.scanned=0", "sampling.early_share=0.7", "training.rate=3e-3"),
+        *("augmentation.rotate=5", "augmentation.tilt=0"),
+    ]
 }
 SCORES = {"parts": ["instance_miou", "class_miou"], "street": ["miou", "accuracy"]}
 SCORES["aerial"] = SCORES["street"]
@@ -59,6 +67,7 @@ if __name__ == "__main__":
     for recipe, changes in RUNS.items():
         for i, change in enumerate(changes if KINDS.get(recipe, "parts") == kind else []):
             folder = Path("build/benchmarks/ablations", f"{recipe}-{i}")
-            val = train(recipe, data, folder, settings=budget + change).facts["val"]
+            settings = budget + PLAIN.get(recipe, []) + change
+            val = train(recipe, data, folder, settings=settings).facts["val"]
             scores = " | ".join(f"{val[name]:.1f}" for name in SCORES[kind])
             print(f"| {recipe} | {' '.join(change) or 'none'} | {scores} |", flush=True)

@@ -6,6 +6,7 @@ import inputs
 import numpy as np
 import peers
 import torch
+from scipy.spatial.transform import Rotation
 from torch.nn import functional as F
 from torch.utils.data import DataLoader
 
@@ -63,20 +64,25 @@ def bench_points_to_labels(race, report):
     calls |= {
         name: lambda m=m: [m.predict(p, threads=1) for p in clouds] for name, m in models.items()
     }
-    calls["shapenet-parts, as a list"] = lambda: models["shapenet-parts"].predict(clouds, threads=1)
+    predict = partial(models["shapenet-parts"].predict, threads=1)
+    kinds = [models["shapenet-parts"].segment(points).nearest_category for points in clouds]
+    turned = clouds @ Rotation.random(len(clouds), 0).as_matrix()
+    calls["shapenet-parts, category and up given"] = lambda: [
+        predict(points, kind, up="y") for points, kind in zip(clouds, kinds, strict=True)
+    ]
+    calls["shapenet-parts, turned at random"] = lambda: [*map(predict, turned)]
+    calls["shapenet-parts, as a list"] = lambda: predict(clouds)
     seconds = race(calls, 5)
     base = next(iter(seconds.values()))
     rows = [
         [name, f"{1e3 * t / len(clouds):.1f}", f"{base / t:.0f}x"] for name, t in seconds.items()
     ]
-    report(
-        "From 2,048 points to labels, no category given, one thread", [["", "ms", "speed"], *rows]
-    )
+    report("From 2,048 points to labels, one thread", [["", "ms", "speed"], *rows])
 
 
 def bench_other_sizes_and_the_loader(race, report):
     model = gridproj.load_model("shapenet-parts", "cpu")
-    clouds = {n: gridproj.shapes.chair(n)[0] for n in (500, 100_000, 5_000_000)}
+    clouds = {n: gridproj.shapes.chair(n)[0] for n in (500, 100_000, 1_000_000)}
     shapes = [datasets.Shape(points, np.full(2048, 12), 4) for points in inputs.objects(128)]
     shapes, turning = datasets.ShapeSet(shapes, model.labels), datasets.Augmentation(rotate=180)
     calls = {

@@ -21,11 +21,11 @@ HERE = Path(__file__).parent
 OUTPUT = HERE.parent / "build" / "benchmarks"
 
 
-def shapenet_folder():
+def shapenet_folder(split="val"):
     folder = OUTPUT / "shapenetpart"
-    if not (folder / "val_hdf5_file_list.txt").exists():
+    if not (folder / f"{split}_hdf5_file_list.txt").exists():
         script = DATA / "unpack_shapenetpart.py"
-        subprocess.run([sys.executable, script, folder, "--splits", "val"], check=True)
+        subprocess.run([sys.executable, script, folder, "--splits", split], check=True)
     return folder
 
 

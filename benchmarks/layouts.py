@@ -17,7 +17,7 @@ from inputs import OUTPUT
 
 import gridproj
 from gridproj import datasets, metrics
-from gridproj.features.objects import normalised, sample_rows
+from gridproj.features.samples import normalised, sample_rows
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 import dense_unet

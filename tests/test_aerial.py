@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from clouds import MAP_ORIGIN
 from command import assert_one_line_error, run
+from scipy.spatial.transform import Rotation
 
 import gridproj
-from gridproj import metrics
+from gridproj import metrics, shapes
 
 TOWN, CLASSES = landscapes.town()
 
@@ -116,3 +117,11 @@ def test_another_axis_up_is_refused_until_it_is_named(model, clean, tmp_path):
     assert json.loads(run(tmp_path, *evaluate, "--up", "y").stdout)["accuracy"] > 97
     assert "taken as metres" in run(tmp_path, *segment, "--up", "y").stderr
     assert not run(tmp_path, *segment, "--up", "y", "--units", "m", "--force").stderr
+
+
+def test_up_may_be_a_vector():
+    model, points = gridproj.load_model("aerial-lidar"), shapes.town(10_000)[0].astype(float)
+    tilt = Rotation.from_rotvec([1.2, 0.3, 0])
+    found = model.segment(tilt.apply(points), up=tilt.apply([0, 0, 9.8]), height=True)
+    assert found.up == "-y"
+    assert (found.codes == model.predict(points)).mean() > 0.97

@@ -11,7 +11,8 @@ from torch.utils.data import DataLoader
 
 from gridproj import metrics
 from gridproj.datasets import Augmentation, ProjectedShapes, Projection, collate, load_shapes
-from gridproj.features.objects import TURNS, poses, sample_rows
+from gridproj.features.poses import TURNS, poses
+from gridproj.features.samples import sample_rows
 
 POINTS = np.random.default_rng(0).random((2, 40, 3)).astype("f4").round(4)
 CODES = np.stack([12 + np.arange(40) % 4, 47 + np.arange(40) % 3])  # a chair and a table
@@ -51,7 +52,7 @@ def shapenet_normals(root):
 def test_shapenet_layouts(tmp_path, layout):
     layout(tmp_path)
     loaded = load_shapes(tmp_path, "val")
-    points, codes, categories = zip(*loaded.shapes, strict=True)
+    points, codes, categories, _ = zip(*loaded.shapes, strict=True)
     assert np.array_equal(points, POINTS)
     assert np.array_equal(codes, CODES)
     assert [list(loaded.labels.categories)[i] for i in categories] == ["chair", "table"]
@@ -153,9 +154,8 @@ def test_sampling_leaves_out_strays_and_repeats_only_if_it_must():
 def test_poses_are_rotations_that_move_the_up_axis(up):
     matrices = poses("xyz"[up])
     np.testing.assert_allclose(np.linalg.det(matrices), 1, atol=1e-6)
-    assert matrices[:, up].argmax(axis=1).tolist() == [
-        (up + p // TURNS) % 3 for p in range(3 * TURNS)
-    ]
+    ups = np.roll(np.eye(3), -up, axis=0)
+    np.testing.assert_allclose(matrices[:, up], np.vstack([ups, -ups]).repeat(TURNS, 0), atol=1e-6)
 
 
 def test_metrics_worked_out_on_paper():

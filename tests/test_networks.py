@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 import gridproj
 from gridproj.features.blocks import block_arrays
-from gridproj.features.objects import normalised
+from gridproj.features.samples import normalised
 from gridproj.nn import MultiScaleUNet, PatchUNet
 from gridproj.nn.layers import group_max
 

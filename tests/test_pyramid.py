@@ -14,11 +14,12 @@ from towns import town
 
 import gridproj
 from gridproj._core import core
+from gridproj.axes import with_z_up
 from gridproj.features import pyramid
 from gridproj.features.fields import RETURNS, FieldScales, encoded_fields
 from gridproj.features.scan_inputs import Level, ScanInputs
 from gridproj.nn import PointEmbedder
-from gridproj.terrain import evident_up, heights_above, with_z_up
+from gridproj.terrain import evident_up, heights_above
 
 INPUTS = ScanInputs(0.3, ())
 

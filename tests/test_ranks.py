@@ -45,9 +45,10 @@ def test_the_ranks_batches_make_up_one_processs(request, monkeypatch, kind, fixt
 
     def samples():
         batch = task.batches(3, 0.5)
-        clouds = (
-            batch["posed"] if kind is PartTask else [each.centres for each in batch["grids"].voxels]
-        )
+        if kind is PartTask:
+            clouds = np.hstack([batch["shapes"]["points"], batch["views"]["points"]])
+        else:
+            clouds = [each.centres for each in batch["grids"].voxels]
         return [np.asarray(cloud).tobytes() for cloud in clouds]
 
     whole, shared = samples(), []

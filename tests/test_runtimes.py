@@ -105,7 +105,7 @@ def test_weights_that_are_equal_stay_apart(surveyed, tmp_path):
 
 def test_threads_limit_torch_too():
     model, seen = gridproj.load_model("shapenet-parts", "cpu", runtime="torch"), set()
-    model.runtime.network.recogniser.register_forward_hook(
+    model.runtime.network.pose_net.register_forward_hook(
         lambda *_: seen.add(torch.get_num_threads())
     )
     before = torch.get_num_threads()

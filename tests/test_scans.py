@@ -77,7 +77,7 @@ def test_tiny_and_awkward_scans(model, kind, n):
 
 def test_what_cannot_be_labelled_is_refused_with_the_cause(model):
     cases = {
-        "needs the field 'intensity'; the scan has only": gridproj.PointCloud(CLOUD.points),
+        "needs the field 'intensity'; the cloud has only": gridproj.PointCloud(CLOUD.points),
         "'intensity', which is all zero": gridproj.PointCloud(
             CLOUD.points, {"intensity": np.zeros(len(CLOUD))}
         ),

@@ -124,7 +124,7 @@ def test_partnet_trains_and_is_scored_by_part(tmp_path):
 
 def test_scores_worked_out_on_paper(trained, monkeypatch):
     model = gridproj.load_model(trained)
-    monkeypatch.setattr(model, "predict", lambda clouds, *_, **__: [c[:, 0] for c in clouds])
+    monkeypatch.setattr(model, "predict", lambda clouds, *_, **__: [c.points[:, 0] for c in clouds])
 
     def shape(truth, prediction, category):
         return Shape(np.outer(prediction, [1, 0, 0]), np.array(truth), category)

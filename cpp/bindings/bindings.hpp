@@ -6,6 +6,7 @@
 #include <pybind11/stl.h>
 
 #include <numeric>
+#include <span>
 #include <vector>
 
 #include "geometry/frame.hpp"
@@ -26,6 +27,12 @@ inline std::vector<int> all_rows(const Points& points) {
   std::vector<int> rows(points.size);
   std::iota(rows.begin(), rows.end(), 0);
   return rows;
+}
+
+inline void check_rows(const Array<int32_t>& rows, py::ssize_t count) {
+  uint32_t highest = 0;
+  for (const uint32_t row : std::span(rows.data(), rows.size())) highest = std::max(highest, row);
+  if (highest >= count) throw std::invalid_argument("an index is outside the rows of its table");
 }
 
 // An array that takes over the memory of a Buffer or a vector.
@@ -57,6 +64,7 @@ void bind_projection(py::module_& module);
 void bind_superpoints(py::module_& module);
 void bind_voxels(py::module_& module);
 void bind_blocks(py::module_& module);
+void bind_surfaces(py::module_& module);
 void bind_nn(py::module_& module);
 void bind_text(py::module_& module);
 

@@ -8,6 +8,7 @@ PYBIND11_MODULE(GRIDPROJ_MODULE, module) {
   gridproj::bind_superpoints(module);
   gridproj::bind_voxels(module);
   gridproj::bind_blocks(module);
+  gridproj::bind_surfaces(module);
   gridproj::bind_nn(module);
   gridproj::bind_text(module);
 }

@@ -4,12 +4,6 @@
 namespace gridproj {
 namespace {
 
-void check_rows(const Array<int32_t>& rows, py::ssize_t count) {
-  uint32_t highest = 0;
-  for (const uint32_t row : std::span(rows.data(), rows.size())) highest = std::max(highest, row);
-  if (highest >= count) throw std::invalid_argument("groups must hold rows of the table");
-}
-
 py::tuple pool_groups(const Array<float>& table, const Array<int32_t>& groups, bool with_winners,
                       int threads) {
   const int count = int(groups.shape(0)), size = int(groups.shape(1)),

@@ -118,6 +118,17 @@ std::array<Floats, kPlaneFeatures> plane_of(const Spread& spread, float sides) {
           asinh((up < 0 ? below : -below) * fine) / 2, asinh(-spread.mean[2] * fine) / 2};
 }
 
+std::array<Floats, 3> normal_of(const Spread& spread) {
+  std::array<Floats, 3> normal = {};
+  Floats least = splat(INFINITY);
+  for (int a = 0; a < 3; ++a) {
+    const auto is_normal = spread.deviation[a] < least;
+    least = min(least, spread.deviation[a]);
+    for (int b = 0; b < 3; ++b) normal[b] = is_normal ? spread.axes[b][a] : normal[b];
+  }
+  return normal;
+}
+
 void write_rows(const Neighbourhoods& found, const auto& features, int stride, float* table) {
   for (int lane = 0; lane < found.count; ++lane)
     for (size_t f = 0; f < features.size(); ++f)
@@ -143,6 +154,31 @@ void describe_level(const Points& points, double side, int k, int32_t* neighbour
     write_rows(found, reach_of(found, k, sides), kLocalFeatures, features + kShapeFeatures);
     write_rows(found, plane_of(spread, sides), kLocalFeatures,
                features + kShapeFeatures + kReachFeatures);
+  });
+}
+
+void describe_surfaces(const Points& points, int k, int32_t* neighbours, Surface* surfaces,
+                       float* gaps) {
+  for_each_neighbourhood(points, [&](const Neighbourhoods& found) {
+    write_neighbours(found, k, neighbours);
+    const Spread spread = spread_of(found);
+    const auto shape = shape_of(spread);
+    const auto normal = normal_of(spread);
+    const auto [x, y, z, unused] = offset_to(found, 2);
+    const Floats gap = sqrt(x * x + y * y + z * z);
+    for (int lane = 0; lane < found.count; ++lane) {
+      const int row = found.rows[lane];
+      const Point point = points[row];
+      Surface& own = surfaces[row];
+      for (int a = 0; a < 3; ++a) {
+        own.point[a] = float(point[a]);
+        own.centre[a] = float(point[a] + spread.mean[a][lane] * found.unit);
+        own.normal[a] = normal[a][lane];
+      }
+      own.radius = float(spread.size[lane] * found.unit);
+      own.linearity = shape[0][lane], own.scattering = shape[2][lane];
+      gaps[row] = float(gap[lane] * found.unit);
+    }
   });
 }
 

@@ -20,4 +20,14 @@ void describe_neighbourhoods(const Points& points, int k, int32_t* neighbours, f
 // The same with all kLocalFeatures, in the order above. Lengths are in units of `side`, squashed.
 void describe_level(const Points& points, double side, int k, int32_t* neighbours, float* features);
 
+// A point, and the piece of surface that its kNeighbours nearest make.
+struct Surface {
+  std::array<float, 3> point, centre, normal;  // the normal points either way
+  float radius, linearity, scattering;
+};
+
+// Writes each point's k nearest neighbours, its surface, and how far its third neighbour is.
+void describe_surfaces(const Points& points, int k, int32_t* neighbours, Surface* surfaces,
+                       float* gaps);
+
 }  // namespace gridproj

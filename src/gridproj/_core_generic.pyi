@@ -63,6 +63,16 @@ def describe_neighbourhoods(
 def describe_level(
     points: NDArray[Any], side: float, k: int, threads: int
 ) -> tuple[NDArray[np.int32], NDArray[np.float32]]: ...
+def describe_surfaces(
+    points: NDArray[Any], k: int, threads: int
+) -> tuple[NDArray[np.int32], NDArray[np.float32], NDArray[np.float32]]: ...
+def describe_placements(
+    points: NDArray[Any],
+    coarse: NDArray[Any],
+    coarse_rows: NDArray[Any],
+    fine: NDArray[Any],
+    fine_rows: NDArray[Any],
+) -> NDArray[np.float32]: ...
 def column_heights(
     points: NDArray[Any], width: float, unit: float, threads: int
 ) -> NDArray[np.float32]: ...

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from gridproj.voxels import scan_points
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-Up = Literal["x", "y", "z", "-x", "-y", "-z"]
-UP_AXES = get_args(Up)
 _NEAREST = 8
 _ROUGHNESS, _RISE = 0.1, 0.1  # in metres; and for each metre from the nearest ground
 _LOOKS = (3000, 0.2), (300, 0.2), (100, 0.35)  # the points to sample, and how thin is flat
@@ -69,16 +67,6 @@ def fitted_planes(points: NDArray[Any], cell: float) -> tuple[NDArray[Any], ...]
     xz, yz, determinant = mean(x * z), mean(y * z), xx * yy - xy * xy
     slope_x, slope_y = (xz * yy - yz * xy) / determinant, (yz * xx - xz * xy) / determinant
     return at_z - slope_x * at_x - slope_y * at_y, slope_x, slope_y
-
-
-def with_z_up(points: NDArray[Any], up: str) -> NDArray[Any]:
-    """Turned so that the axis `up`, such as "y" or "-z", becomes z."""
-    if not isinstance(up, str) or up.lower() not in UP_AXES:
-        raise ValueError(f"up must be one of {', '.join(UP_AXES)}, not {up!r}")
-    if (up := up.lower()) == "z":
-        return points
-    turned = np.roll(points, 2 - "xyz".index(up[-1]), axis=1)
-    return turned * [1, -1, -1] if up.startswith("-") else turned
 
 
 def evident_up(points: NDArray[Any]) -> str | None:

@@ -33,7 +33,8 @@ Units = Annotated[
 Up = Annotated[
     str | None,
     typer.Option(
-        help="The axis that points up: x, y or z. [default: z for a scan; else worked out]"
+        help="The axis that points up, as in z or -y, or a vector, as in 0,9.8,0.4. "
+        "[default: z for a scan; else worked out]"
     ),
 ]
 Device = Annotated[str | None, typer.Option(help="[default: cuda if there is one, else cpu]")]

@@ -1,3 +1,4 @@
+import math
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +10,8 @@ from gridproj import ranks
 from gridproj.cli import common
 from gridproj.cli.common import Device, Force, Inputs, Json, Model, Seed, Threads, Units, Up
 from gridproj.io import WRITABLE
+
+_UNLIKE = 0.05  # the probability, for a category that was given, below which it is questioned
 
 
 def segment(
@@ -131,14 +134,36 @@ def _warn(result: dict[str, Any]) -> None:
     elif "skipped" not in result:
         counts = result["left_out"], result["points"]
         common.say_left_out(result["input"], *counts, "their label is -1")
+        if "category" in result:
+            _warn_of_object(result)
         if unseen := result.get("withheld_or_noise"):
             common.say(f"{result['input']}: {unseen:,} points are withheld or noise, so not input")
+
+
+def _warn_of_object(result: dict[str, Any]) -> None:
+    file, nearest = result["input"], result["nearest_category"]
+    if result["category"] == "unknown":
+        common.say(
+            f"{file}: it is of no kind that the model knows, so its labels are -1; the nearest is "
+            f"{nearest}, and --category {nearest} labels it as one. A wrong --up, or a floor left "
+            "in the scan, can also cause this"
+        )
+    elif result["category_probability"] < _UNLIKE:
+        common.say(f"{file}: it does not look like the category {nearest}; check that, and --up")
+    if missing := result["missing_fields"]:
+        common.say(f"{file}: it lacks {', '.join(missing)}, which the model learned from")
 
 
 def _line(result: dict[str, Any]) -> str:
     if "skipped" in result:
         return f"{result['output']}: it is done, so it was skipped; --force does it again"
-    what = f" of a {result['category']}, {result['up']} up" if "category" in result else ""
+    what = ""
+    if result.get("category") == "unknown":
+        what = " of an unknown object"
+    elif "category" in result:
+        tilt = math.degrees(math.acos(min(abs(max(result["up_vector"], key=abs)), 1)))
+        what = f" of category {result['category']} ({result['category_probability']:.2f}), "
+        what += f"{result['up']} up" + (f" with a tilt of {tilt:.0f} degrees" if tilt >= 1 else "")
     where = f", labels in field {result['field']!r}" if result["field"] else ""
     where += "".join(f", with {name!r}" for name in result.get("added", ()))
     return f"{result['output']}: {result['points'] - result['left_out']:,} points{what}{where}"
@@ -146,6 +171,7 @@ def _line(result: dict[str, Any]) -> str:
 
 def _shares(results: list[dict[str, Any]], names: dict[int, str]) -> list[str]:
     counts = sum((Counter(result["classes"]) for result in results), Counter[str]())
+    names = {-1: "no label"} | names
     return [
         f"  {100 * counts[code] / counts.total():5.1f}%  {code:>3}  {names.get(int(code), 'kept')}"
         for code in sorted(counts, key=int)

@@ -5,6 +5,7 @@ import numpy as np
 import typer
 
 import gridproj
+from gridproj.axes import with_z_up
 from gridproj.cli import common
 from gridproj.cli.common import Device, Force, Input, Json, Seed, Threads, Units, Up
 from gridproj.evaluation.superpoints import partition_scores
@@ -13,7 +14,6 @@ from gridproj.io import WRITABLE, naming_file
 from gridproj.io.columns import free_name
 from gridproj.io.output import save_figure
 from gridproj.io.units import has_unit
-from gridproj.terrain import with_z_up
 
 
 def superpoints(

@@ -10,7 +10,8 @@ from gridproj.datasets import folder, partnet, shapenet
 from gridproj.datasets.images import ProjectedShapes, collate
 from gridproj.datasets.scans import ScanData, ScanSet, load_scans
 from gridproj.datasets.shapes import EmptySplitError, Shape, ShapeSet, checked_folder
-from gridproj.features.objects import Augmentation, Projection
+from gridproj.features.augmentation import Augmentation
+from gridproj.features.objects import Projection
 
 __all__ = [
     "Augmentation",

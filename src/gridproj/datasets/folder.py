@@ -25,7 +25,7 @@ def load(root: Path, split: str | None, label_field: str, ignore: Sequence[int])
     shapes, parts = [], dict[str, set[int]]()
     for category, paths in files_of(root, split).items():
         for path in paths:
-            cloud = read(path)
+            cloud = read(path).on_surface()  # as prediction sees a mesh
             try:
                 codes = cloud.field(label_field)
             except ValueError as error:
@@ -34,7 +34,9 @@ def load(root: Path, split: str | None, label_field: str, ignore: Sequence[int])
                 ) from None
             valid = cloud.valid
             place = list(parts).index(category) if category in parts else len(parts)
-            shapes.append(checked_shape(cloud.points[valid], codes[valid], place, path))
+            shape = checked_shape(cloud.points[valid], codes[valid], place, path)
+            fields = {name: own[valid] for name, own in cloud.fields.items() if own is not codes}
+            shapes.append(shape._replace(fields=fields))
             parts.setdefault(category, set()).update(np.unique(shapes[-1].codes).tolist())
         parts[category] -= set(ignore)
         if not 0 < len(parts[category]) <= MOST_CODES:

@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj.datasets.shapes import ShapeSet
-from gridproj.features.objects import Augmentation, Projection, normalised, sample_rows
+from gridproj.features.augmentation import Augmentation
+from gridproj.features.fields import encoded_fields
+from gridproj.features.objects import PartInputs, Projection
+from gridproj.features.samples import Frame, sample_rows
 from gridproj.labels import IGNORED
 from gridproj.projection.pixels import rasterize
 
@@ -29,7 +32,8 @@ class ProjectedShapes:
         idx: (n, 2) int32 pixels.
         labels: (n,) int64 classes from 0; `shapes.labels.codes` has their codes.
         category: () int64.
-        image: (3, H, W) float32.
+        fields: (n, k) float32, with the names `inputs.names`, if there are any.
+        image: (3, H, W) float32, or (3 + k, H, W) if `fields` were named.
         mask: (H, W) int64 classes.
     Empty pixels and ignored labels have class -100, which torch's losses pass over.
 
@@ -37,6 +41,8 @@ class ProjectedShapes:
         augmentation: with one, each call differs, following torch's seed. Without, none does.
         up: the axis that the augmentation rotates about.
         size: the side of a compact image, in place of the projection's.
+        fields: the default is colour, normals and intensity, where every shape has them. Colour
+            comes from 0 to 1, and normals turn with the points.
     """
 
     def __init__(
@@ -47,11 +53,15 @@ class ProjectedShapes:
         *,
         up: str = "y",
         size: int | None = None,
+        fields: Sequence[str] | None = None,
     ) -> None:
         self.shapes, self.projection = shapes, projection or Projection()
         if size is not None:
             self.projection = dataclasses.replace(self.projection, size=size)
-        self.augmentation, self.up = augmentation, up
+        if isinstance(fields, str):
+            raise ValueError(f"fields takes a list of names, such as [{fields!r}]")
+        self.augmentation, self.up, self._has_channels = augmentation, up, bool(fields)
+        self.inputs = PartInputs(fields=shapes.usual_fields() if fields is None else tuple(fields))
 
     def __len__(self) -> int:
         return len(self.shapes.shapes)
@@ -60,25 +70,28 @@ class ProjectedShapes:
         import torch
 
         seed = int(torch.randint(2**62, ())) if self.augmentation else 0
-        sample = self.sparse(i, self.projection.points, np.random.default_rng(seed))
-        shape = (self.projection.size or math.prod(self.projection.grid),) * 2
-        return sample | {
-            "image": rasterize(sample["points"], sample["idx"], shape).transpose(2, 0, 1),
-            "mask": rasterize(sample["labels"], sample["idx"], shape, fill=IGNORED),
-        }
-
-    def sparse(self, i: int, count: int, rng: np.random.Generator) -> Sample:
-        """An item of `count` points, without its image and mask."""
-        shape = self.shapes.shapes[i]
-        rows = sample_rows(shape.points, count, rng)
-        points = normalised(shape.points[rows])
+        rng, shape = np.random.default_rng(seed), self.shapes.shapes[i]
+        rows = sample_rows(shape.points, self.projection.points, rng)
+        frame = Frame.around(drawn := shape.points.take(rows, 0))
+        points = frame.points(drawn)
         if self.augmentation:
-            points = self.augmentation.apply(points, self.up, rng)
-        return {
-            "points": points,
-            "idx": self.projection.embed(points, int(rng.integers(2**62))).idx,
-            "labels": self.shapes.labels.classes_of(shape.codes[rows]),
+            matrix, shift = self.augmentation.draw(points, self.up, rng)
+            frame = frame.then(matrix, shift)
+            points = points @ matrix.astype(np.float32) + shift.astype(np.float32)
+        if self.augmentation and self.augmentation.jitter:
+            points += rng.normal(0, self.augmentation.jitter, points.shape)
+        idx = self.projection.embed(points, int(rng.integers(2**62))).idx
+        labels = self.shapes.labels.classes_of(shape.codes[rows])
+        item: Sample = {"points": points, "idx": idx, "labels": labels}
+        if self.inputs.names:
+            fields = encoded_fields(shape.cloud, self.inputs)[rows]
+            item["fields"] = self.inputs.in_frame(fields, frame)
+        values = np.hstack([points, item["fields"]]) if self._has_channels else points
+        size = (self.projection.size or math.prod(self.projection.grid),) * 2
+        return item | {
             "category": np.array(shape.category, np.int64),
+            "image": rasterize(values, idx, size).transpose(2, 0, 1),
+            "mask": rasterize(labels, idx, size, fill=IGNORED),
         }
 
 

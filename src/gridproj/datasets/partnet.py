@@ -28,7 +28,8 @@ def load(root: Path, split: str) -> ShapeSet | None:
     if names and highest > len(names):
         raise ValueError(f"{root}: it has label {highest}, but only {len(names)} part names")
     by_code = dict(enumerate(names or [f"part {i + 1}" for i in range(highest)], 1))
-    return ShapeSet(shapes, Labels(by_code, {category.lower(): list(by_code)}, [_OTHER]), "partnet")
+    labels = Labels(by_code, {category.lower(): list(by_code)}, [_OTHER])
+    return ShapeSet(shapes, labels, "partnet", aligned=True)
 
 
 def _part_names(root: Path, listing: str) -> list[str]:

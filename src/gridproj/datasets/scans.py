@@ -12,12 +12,12 @@ import numpy as np
 
 from gridproj import _checks
 from gridproj._settings import Settings, by_code
+from gridproj.axes import direction, with_z_up
 from gridproj.datasets import folder, s3dis, semantickitti, vkitti
 from gridproj.datasets.shapes import EmptySplitError, checked_folder
 from gridproj.io import PointCloud, naming_file, read
 from gridproj.io.units import Unit, has_unit, metres_per_unit
 from gridproj.las_codes import is_left_out
-from gridproj.terrain import Up, with_z_up
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -52,9 +52,10 @@ class ScanData(Settings):
     fold: int = 5
     """The area of S3DIS or the folder of vKITTI3D that is held out."""
     units: Unit | None = None
-    up: Up | None = None
+    up: str | None = None
 
     def __post_init__(self) -> None:
+        direction(self.up or "z")
         if self.other is not None and self.other not in self.classes:
             raise ValueError(f"other is {self.other}, which classes must name too")
         if any(Path(pattern).is_absolute() or not pattern for pattern in (*self.train, *self.val)):

@@ -55,7 +55,7 @@ def load(root: Path, split: str) -> ShapeSet | None:
         if not codes or shape.codes.min() < codes[0] or shape.codes.max() > codes[-1]:
             raise ValueError(f"{path}: a shape has labels that are not its category's")
         shapes.append(shape)
-    return ShapeSet(shapes, LABELS)
+    return ShapeSet(shapes, LABELS, aligned=True)
 
 
 def _from_hdf5(listing: Path) -> Iterator[tuple[Path, Shape]]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from gridproj import _checks
 from gridproj._extras import require_nn
-from gridproj.io import naming_file
+from gridproj.features.fields import NORMALS, normals
+from gridproj.io import PointCloud, naming_file
+from gridproj.io.columns import COLOUR
 from gridproj.labels import Labels
 
 if TYPE_CHECKING:
@@ -26,6 +28,11 @@ class Shape(NamedTuple):
     points: NDArray[Any]  # (n, 3), finite
     codes: NDArray[Any]  # (n,) integers
     category: int  # its place in Labels.categories
+    fields: Mapping[str, NDArray[Any]] | None = None  # other than its labels
+
+    @property
+    def cloud(self) -> PointCloud:
+        return PointCloud(self.points, dict(self.fields or {}))
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,17 @@ class ShapeSet:
     shapes: list[Shape]
     labels: Labels
     scoring: Literal["shapenet", "partnet"] = "shapenet"
+    aligned: bool = False
+    """Whether its shapes are known to share one pose, as a public data set's do."""
+
+    def usual_fields(self) -> tuple[str, ...]:
+        """Colour, normals and intensity, each if every shape has it and it is not all zero."""
+        every = [normals(shape.fields or {}) | dict(shape.fields or {}) for shape in self.shapes]
+        found = list[str]()
+        for names in COLOUR, NORMALS, ("intensity",):
+            if all(own.keys() >= {*names} and any(own[n].any() for n in names) for own in every):
+                found += names
+        return tuple(found)
 
 
 def checked_folder(root: Path, split: str | None) -> Path:

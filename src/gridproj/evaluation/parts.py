@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from gridproj import metrics, ranks
 if TYPE_CHECKING:
     from gridproj.datasets import ShapeSet
     from gridproj.inference.parts import PartModel
+    from gridproj.labels import Labels
 
 _AT_ONCE = 256
 
@@ -26,21 +27,24 @@ def evaluate(
     up: str | None = None,
     threads: int | None = None,
 ) -> dict[str, Any]:
-    """Label every point of each shape in one pass, given its category and the up axis.
+    """Label every point of each shape in one pass, given its category.
 
     Args:
         shared: whether the ranks of a training run share the work.
-        up: the shapes' up axis, if it is not that of the model's training data.
+        up: the shapes' up axis. By default a public data set's is that of the model's training
+            data, and other shapes' is worked out, as in `predict`.
 
     Returns:
         `shapes`, their number, and scores in percent. For PartNet these are `part_miou` and
         `by_part`; for all else also `instance_miou`, `class_miou` and `by_category`. `score`
         repeats the first. `left_out` counts the points with ignored codes.
     """
+    up = up or (model.settings.up if shapes.aligned else None)
     names = list(shapes.labels.categories)
-    codes_of = {}
+    codes_of, kind_of = {}, {}
     for name, own in shapes.labels.categories.items():
-        known = list(model.labels.categories.values())[model.labels.category(name)]
+        kind_of[name] = _kind_of(model.labels, name, own)
+        known = model.labels.categories[kind_of[name]]
         codes_of[name] = sorted({*own, *known} - {*model.labels.ignored})
     left_out = 0
     found, work = [], ranks.share(shapes.shapes) if shared else shapes.shapes
@@ -48,7 +52,7 @@ def evaluate(
         some = work[first : first + _AT_ONCE]
         kinds = [names[shape.category] for shape in some]
         predictions = model.predict(
-            [shape.points for shape in some], kinds, up=up or model.settings.up, threads=threads
+            [shape.cloud for shape in some], [*map(kind_of.get, kinds)], up=up, threads=threads
         )
         for shape, name, prediction in zip(some, kinds, predictions, strict=True):
             scored = ~np.isin(shape.codes, [*shapes.labels.ignored, *model.labels.ignored])
@@ -97,3 +101,11 @@ def evaluate(
         "class_miou": float(np.mean(list(by_category.values()))),
         "by_category": by_category,
     }
+
+
+def _kind_of(labels: Labels, folder: str, codes: Sequence[int]) -> str:
+    """The model's category of that name, or else the only one that has those codes."""
+    fitting = [name for name, parts in labels.categories.items() if {*codes} <= {*parts}]
+    if len(fitting) == 1 and folder.lower() not in map(str.lower, labels.categories):
+        return fitting[0]
+    return list(labels.categories)[labels.category(folder)]

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gridproj.features.objects import PartSettings
+from gridproj.features.objects import HINTS, PartSettings
+from gridproj.features.poses import VIEW_FEATURES
 from gridproj.features.pyramid import context_pyramid, point_pyramid
+from gridproj.features.samples import PLACEMENT_FEATURES
 from gridproj.features.scan_settings import ScanSettings
 from gridproj.features.superpoints import graph_arrays
 from gridproj.labels import Labels
@@ -30,14 +32,25 @@ def example_arrays(
 def _of_shapes(
     settings: PartSettings, labels: Labels, batch: int, count: int, patches: int
 ) -> dict[str, Arrays]:
-    points = np.random.default_rng(0).uniform(-0.5, 0.5, (batch, count, 3)).astype(np.float32)
+    rng = np.random.default_rng(0)
+    samples = [settings.sample(rng.random((count, 3)), rng, count) for _ in range(batch)]
+    fields = np.zeros((batch, count, len(settings.inputs.names)), np.float32)
     patch, side = settings.projection.pools[-1], int(np.prod(settings.projection.pools))
     number = np.arange(count)
     idx = np.column_stack([number % patches * patch % side, number // patches % patch])
     idx = np.stack([idx] * batch).astype(np.int32)
-    passes = {"classify": settings.network_arrays(points, idx, np.zeros(batch, np.int64), labels)}
+    arrays = settings.network_arrays(samples, [*fields], idx, np.zeros(batch, np.int64), labels)
+    passes = {"classify": arrays}
     if settings.has_recogniser(labels):
-        passes["recognise"] = {"points": points}
+        width = VIEW_FEATURES if settings.recogniser.any_pose else 3
+        passes["recognise"] = {"points": np.zeros((batch, count, width), np.float32)}
+    if settings.has_point_head:
+        width = HINTS + labels.parts.shape[1]
+        passes["refine"] = {
+            "hints": np.zeros((batch, count, width), np.float32),
+            "placements": np.zeros((batch, count, PLACEMENT_FEATURES), np.float32),
+            "classes": arrays["classes"],
+        } | ({"fields": fields} if settings.inputs.names else {})
     return passes
 
 

@@ -1,30 +1,38 @@
-"""A scan's fields as a network's inputs, on scales that no sensor changes."""
+"""A cloud's fields as a network's inputs, on scales that no sensor changes."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gridproj import _checks
+from gridproj.features.scan_inputs import ScanInputs
 from gridproj.io.columns import COLOUR
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gridproj.features.scan_inputs import ScanInputs
+    from gridproj.features.objects import PartInputs
     from gridproj.io import PointCloud
+
+    Inputs = ScanInputs | PartInputs
 
 RETURNS = ("returns_before", "returns_after")
 """Fields worked out from LAS's: how many returns of the same pulse came before and after."""
+NORMALS = ("nx", "ny", "nz")
+"""Files also call them normal_x, NormalX and so on, or hold them as one array."""
 _SAMPLE = 20_000
 
 
-def raw_fields(cloud: PointCloud, inputs: ScanInputs) -> NDArray[np.float32]:
+def raw_fields(cloud: PointCloud, inputs: Inputs) -> NDArray[np.float32]:
     """(n, names), with zero for what is missing or not finite."""
     fields = cloud.fields
     if set(RETURNS) & set(inputs.names):
         fields = _returns(cloud) | fields
+    if set(NORMALS) & set(inputs.names):
+        fields = normals(fields) | fields
     table = np.zeros((len(cloud), len(inputs.names)), np.float32)
     for column, name in zip(table.T, inputs.names, strict=True):
         if name in fields:
@@ -32,9 +40,20 @@ def raw_fields(cloud: PointCloud, inputs: ScanInputs) -> NDArray[np.float32]:
         elif name not in inputs.optional:
             raise ValueError(
                 f"the model needs the field {name!r}; "
-                f"the scan has {', '.join(cloud.fields) or 'only coordinates'}"
+                f"the cloud has {', '.join(cloud.fields) or 'only coordinates'}"
             )
     return table
+
+
+def normals(fields: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    """The three NORMALS, by whatever name they have, or nothing."""
+    known = {name.lower().replace("_", "").replace("normal", "n"): name for name in fields}
+    if all(name in known for name in NORMALS):
+        return {name: fields[known[name]] for name in NORMALS}
+    for name in known.keys() & {"n", "ns"}:
+        if (array := np.asarray(fields[known[name]])).shape[1:] == (3,):
+            return dict(zip(NORMALS, array.T, strict=True))
+    return {}
 
 
 def _finite(values: Any, name: str, n: int) -> NDArray[Any]:
@@ -64,7 +83,7 @@ class FieldScales:
         points: how many the scan has.
     """
 
-    def __init__(self, inputs: ScanInputs, points: int) -> None:
+    def __init__(self, inputs: Inputs, points: int) -> None:
         self.inputs, self._step, self._count = inputs, 1 + points // _SAMPLE, 0
         self.least = np.full(len(inputs.names), np.inf)
         self.greatest = -self.least
@@ -86,9 +105,14 @@ class FieldScales:
         names, table = self.inputs.names, np.empty(raw.shape, np.float32)
         if not len(raw):
             return table
-        brightest = self.greatest[[name in COLOUR for name in names]].max(initial=0)
+        is_colour = np.array([name in COLOUR for name in names], bool)
+        brightest = self.greatest[is_colour].max(initial=0)
+        is_even = self.least == self.greatest
+        is_even[is_colour] = is_even[is_colour].all()
         for i, name in enumerate(names):
-            if name in self.inputs.optional and self.least[i] == self.greatest[i]:
+            if name in NORMALS and not isinstance(self.inputs, ScanInputs):
+                table[:, i] = raw[:, i]
+            elif name in self.inputs.optional and is_even[i]:
                 table[:, i] = 0  # LAS fills a field that it lacks with one value
             elif name in COLOUR:
                 full = 65535 if brightest > 255 else 255 if brightest > 1 else 1
@@ -105,8 +129,8 @@ class FieldScales:
         return table
 
 
-def encoded_fields(cloud: PointCloud, inputs: ScanInputs) -> NDArray[np.float32]:
-    """(n, names), for a scan that is all in memory."""
+def encoded_fields(cloud: PointCloud, inputs: Inputs) -> NDArray[np.float32]:
+    """(n, names), for a cloud that is all in memory."""
     raw, scales = raw_fields(cloud, inputs), FieldScales(inputs, len(cloud))
     scales.add(raw)
     return scales.encode(raw)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gridproj import _checks
 from gridproj._settings import Settings, with_tuples
 from gridproj.features.blocks import block_arrays
+from gridproj.features.fields import NORMALS
+from gridproj.features.poses import TURNS, Recognition, poses
+from gridproj.features.samples import Frame, Sample, moved_normals
 from gridproj.features.windows import window_arrays
 from gridproj.labels import Labels
 from gridproj.projection.project import Distance, Embedding, embed
@@ -18,11 +21,8 @@ from gridproj.projection.project import Distance, Embedding, embed
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-AXES = "xyz"
-RECOGNISED = 256  # points are enough to tell a category and a pose, if they are a random sample
-TURNS = 8  # about the up axis, that a model tells apart
+HINTS = 48  # features that the U-Net hands to the point head, beside its logits
 _PAPER_CLUSTERS, _PAPER_GRID, _COMPACT_POOL = (32,), (16, 16), 8
-_STRAY = 10  # times as far from the middle as all but the outermost fiftieth of the points
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,37 @@ class Projection(Settings):
         return layout
 
 
+@dataclass(frozen=True, kw_only=True)
+class PartInputs(Settings):
+    """What a model takes from an object, besides its coordinates."""
+
+    fields: tuple[str, ...] | None = None
+    """What an object must have. By default that is nothing, and `optional` gains colour, normals
+    and intensity if every training shape has them."""
+    optional: tuple[str, ...] = ()
+    """Fields that help where an object has them. Training sometimes hides them."""
+    detail: int | None = None
+    """How many points describe its fine shape. The default follows the training shapes."""
+
+    def __post_init__(self) -> None:
+        if self.detail is not None:
+            _checks.integer(self.detail, "detail", 0, 10_000_000)
+        if len({*self.names} & {*NORMALS}) in (1, 2):
+            raise ValueError(f"normals turn with an object, so name all of {', '.join(NORMALS)}")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*(self.fields or ()), *self.optional)
+
+    def in_frame(self, table: NDArray[np.float32], frame: Frame) -> NDArray[np.float32]:
+        """Encoded fields, with any normals turned as the points were."""
+        if NORMALS[0] not in self.names:
+            return table
+        table, columns = table.copy(), [self.names.index(name) for name in NORMALS]
+        table[:, columns] = moved_normals(table[:, columns], frame.matrix)
+        return table
+
+
 @dataclass(frozen=True)
 class PartSettings:
     """All that a model of parts is, besides its weights and the names of its classes."""
@@ -71,99 +102,68 @@ class PartSettings:
     up: str
     """The up axis of its training data."""
     aligned: bool
+    network_up: str
+    """The axis that its networks see up. A fine-tuned model has its parent's."""
+    inputs: PartInputs = field(default_factory=PartInputs)
+    recogniser: Recognition = field(default_factory=Recognition)
 
-    @functools.cached_property
+    @property
     def poses(self) -> NDArray[np.float32]:
         """Those that it tells apart."""
-        return poses(self.up) if self.aligned else poses(self.up)[:1]
+        count = None if self.recogniser.any_pose else 3 * TURNS if self.aligned else 1
+        return poses(self.network_up)[:count]
+
+    @property
+    def has_point_head(self) -> bool:
+        return bool(self.network.get("point_head"))
 
     def has_recogniser(self, labels: Labels) -> bool:
         """Whether there are categories or poses to tell apart."""
         return len(labels.categories) * len(self.poses) > 1
 
+    def sample(self, points: NDArray[Any], rng: np.random.Generator, count: int = 0) -> Sample:
+        """Of `count` points, or by default of the projection's."""
+        detail = self.inputs.detail or 0 if self.has_point_head else 0
+        return Sample.of(points, count or self.projection.points, detail, rng)
+
     def network_arrays(
-        self, points: NDArray[Any], idx: NDArray[Any], category: NDArray[Any], labels: Labels
+        self,
+        samples: Sequence[Sample],
+        fields: Sequence[NDArray[np.float32]],
+        idx: NDArray[Any],
+        category: NDArray[Any],
+        labels: Labels,
     ) -> dict[str, NDArray[Any]]:
-        """What the U-Net takes, for (B, N, 3) points, their pixels and (B,) categories."""
+        """What the U-Net takes, for B upright samples.
+
+        Args:
+            fields: for each sample, the encoded fields of its points.
+            idx, category: (B, N, 2) pixels, and (B,) places in `labels.categories`.
+        """
         arrays = {"category": category, "classes": labels.parts[category]}
+        points = np.stack([sample.points for sample in samples])
+        turned = np.stack([*map(self.inputs.in_frame, fields, (s.frame for s in samples))])
         if self.network["kind"] == "multiscale":
-            return arrays | {"points": points} | window_arrays(idx, self.projection.pools)
+            values = np.concatenate([points, turned], axis=2)
+            return arrays | {"points": values} | window_arrays(idx, self.projection.pools)
+        if self.inputs.names:
+            arrays["fields"] = turned
+        if self.network.get("finer"):
+            arrays["points"] = points
+            arrays["surfaces"] = np.stack([sample.surface_features() for sample in samples])
+            arrays["nearest"] = np.concatenate(
+                [sample.neighbours + i * len(sample.rows) for i, sample in enumerate(samples)]
+            )
         return arrays | block_arrays(points, idx, self.projection.pools)
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> PartSettings:
-        projection = Projection(**with_tuples(saved["projection"]))
-        return cls(saved["network"], projection, saved["up"], saved["aligned"])
-
-
-@dataclass(frozen=True)
-class Augmentation(Settings):
-    """Random changes to a shape in the unit sphere. The defaults change nothing."""
-
-    rotate: float = 0.0
-    """The most degrees either way about the up axis."""
-    stretch: float = 0.0
-    """The most that each axis grows or shrinks, as a share."""
-    mirror: str = ""
-    """The axes that may be reversed, as in "xz"."""
-    shift: float = 0.0
-    jitter: float = 0.0
-    """The standard deviation of noise on each point."""
-
-    def __post_init__(self) -> None:
-        if not set(self.mirror) <= set(AXES):
-            raise ValueError(f"mirror must be made of x, y and z, not {self.mirror!r}")
-        if not (0 <= self.stretch < 1 and min(self.rotate, self.shift, self.jitter) >= 0):
-            raise ValueError("stretch must be below 1, and no amount may be negative")
-
-    def apply(self, points: NDArray[Any], up: str, rng: np.random.Generator) -> NDArray[np.float32]:
-        scales = 1 + self.stretch * rng.uniform(-1, 1, 3)
-        scales[[axis in self.mirror and rng.random() < 0.5 for axis in AXES]] *= -1
-        points = points @ (scales[:, None] * turn(up, self.rotate * rng.uniform(-1, 1)))
-        points = points / _radius(points) + self.shift * rng.uniform(-1, 1, 3)
-        if self.jitter:
-            points += rng.normal(0, self.jitter, points.shape)
-        return np.asarray(points, np.float32)
-
-
-def sample_rows(points: NDArray[Any], count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """`count` rows in random order, repeated only if there are too few, and with no far strays."""
-    rows = rng.choice(len(points), min(len(points), 2 * count), replace=False)
-    some = np.ascontiguousarray(points[rows].T, np.float64) / 4
-    reach = abs(some - np.sort(some[:, :33])[:, min(len(rows), 33) // 2, None]).max(axis=0)
-    bulk = np.partition(reach, place := len(rows) * 49 // 50)[place]
-    return np.resize(rows[reach / _STRAY <= bulk] if bulk else rows, count)
-
-
-def normalised(points: NDArray[Any]) -> NDArray[np.float32]:
-    """Centred on the mean and scaled into the unit sphere, as ShapeNetPart's HDF5 shapes are."""
-    axes = np.ascontiguousarray(points.T, np.float64) / 4
-    axes -= axes[:, :1].copy()
-    axes /= abs(axes).max() or 1
-    axes -= axes.mean(axis=1, keepdims=True)
-    return np.ascontiguousarray(axes.T / _radius(axes.T), np.float32)
-
-
-def turn(up: str, degrees: float) -> NDArray[np.float64]:
-    """The rotation about an axis, for rows of points to be multiplied by."""
-    a, b = (AXES.index(up) + 1) % 3, (AXES.index(up) + 2) % 3
-    matrix = np.eye(3)
-    matrix[a, a] = matrix[b, b] = math.cos(math.radians(degrees))
-    matrix[a, b] = math.sin(math.radians(degrees))
-    matrix[b, a] = -matrix[a, b]
-    return matrix
-
-
-def poses(up: str) -> NDArray[np.float32]:
-    """(3 * TURNS, 3, 3): the rotations from a data set's pose to each that a file may have.
-
-    Pose p has its up along the axis p // TURNS places after `up`, and pose 0 changes nothing.
-    """
-    rolls = [np.roll(np.eye(3), places, axis=1) for places in range(3)]
-    return np.array(
-        [turn(up, 360 * i / TURNS) @ r for r in rolls for i in range(TURNS)], np.float32
-    )
-
-
-def _radius(points: NDArray[Any]) -> float:
-    return math.sqrt(np.einsum("ij,ij->i", points, points).max()) or 1
+        return cls(
+            saved["network"],
+            Projection(**with_tuples(saved["projection"])),
+            saved["up"],
+            saved["aligned"],
+            saved.get("network_up", saved["up"]),
+            PartInputs(**with_tuples(saved.get("inputs", {"fields": []}))),
+            Recognition(**saved.get("recogniser", {})),
+        )

@@ -13,6 +13,7 @@ import numpy as np
 
 from gridproj import ranks
 from gridproj._errors import cause_of
+from gridproj.axes import with_z_up
 from gridproj.inference.adjoining import Footprint, Group, groups_of
 from gridproj.inference.files import OpenFile, Request, label_together
 from gridproj.inference.model import Model
@@ -21,7 +22,6 @@ from gridproj.inference.scans import ScanModel
 from gridproj.io import COPC_SUFFIX, WRITABLE, PointCloud, files_in, labelled, naming_file
 from gridproj.io.columns import free_name
 from gridproj.io.units import map_units, projected_crs
-from gridproj.terrain import with_z_up
 
 Result = dict[str, Any]
 

@@ -10,7 +10,7 @@ from gridproj.inference.model import Model
 from gridproj.inference.onnx_bytes import Graph, onnx_bytes
 from gridproj.io.output import atomic_output, check_output
 
-_PASSES = ("see_context", "embed", "recognise", "classify")
+_PASSES = ("see_context", "embed", "recognise", "classify", "refine")
 
 
 def export_model(

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj import las_codes, ranks
+from gridproj.axes import with_z_up
+from gridproj.features.fields import normals
 from gridproj.inference.label_store import LabelStore
 from gridproj.inference.model import Model
 from gridproj.inference.scan_options import ScanOptions
@@ -22,7 +24,6 @@ from gridproj.io import PointCloud, format_of, labelled, naming_file
 from gridproj.io.columns import exactly, free_name
 from gridproj.io.output import check_output, save_figure
 from gridproj.io.units import has_unit
-from gridproj.terrain import with_z_up
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -57,8 +58,10 @@ class Request:
     def is_taken(self, cloud: PointCloud, goes_to_las: bool) -> bool:
         """Whether a file's `classification` is no place for the model's labels."""
         is_las = goes_to_las or cloud.header.format == "las"
-        if self.model.task == "parts":  # among an object's parts, 0 and 1 are labels
-            return is_las or "classification" in cloud.fields
+        if (
+            self.model.task == "parts"
+        ):  # among an object's parts, 0 and 1 are labels, and -1 is none
+            return is_las or bool(np.any(cloud.fields.get("classification", -1) != -1))
         if not self.model.settings.las_codes:  # other programs would read them as LAS's
             return is_las or labelled.is_classified(cloud)
         marks = (*las_codes.NOISE, *self.marks(cloud.header.format), *self.options.get("keep", ()))
@@ -123,9 +126,15 @@ class OpenFile:
         if isinstance(source, labelled.WholeFile) and self.target.suffix.lower() == ".png":
             from gridproj import plot
 
-            up = self.facts.get("up") or self.request.options.get("up") or "z"
-            upright = with_z_up(source.cloud.points, up)
-            figure = plot.cloud(upright, found[:].unpacked(), names=model.labels.names)
+            cloud, up = source.cloud, self.request.options.get("up", "z")
+            cloud = PointCloud(
+                cloud.points, {"codes": found[:].unpacked()}, faces=cloud.faces
+            ).on_surface()
+            points = cloud.points
+            if "rotation" in self.facts:
+                points, up = points @ np.transpose(self.facts["rotation"]), model.settings.up
+            names = {-1: "no label"} | model.labels.names
+            figure = plot.cloud(with_z_up(points, up), cloud.fields["codes"], names=names)
             save_figure(figure, self.target, overwrite)
         else:
             for_nan = [] if self.valid is None else [-1]
@@ -254,7 +263,12 @@ def _label_object(file: OpenFile) -> Packed:
         raise ValueError("it has no points")
     [cloud] = clouds  # an object is read whole
     result = request.model.segment(cloud, threads=request.threads, **request.options)
-    file.facts |= {"category": result.category, "up": result.up}
-    valid, codes = cloud.valid, np.unique(request.model.labels.codes)
+    names = "category", "nearest_category", "category_probability", "up"
+    file.facts |= {name: getattr(result, name) for name in names}
+    for name in "rotation", "up_vector":
+        file.facts[name] = getattr(result, name).round(6).tolist()
+    inputs, fields = request.model.settings.inputs, normals(cloud.fields) | cloud.fields
+    file.facts["missing_fields"] = [name for name in inputs.optional if name not in fields]
+    valid, codes = cloud.valid, np.unique(request.model.labels.codes if result.parts else [-1])
     file.valid = None if valid.all() else valid
     return Packed(codes, codes.searchsorted(result.codes[valid]), result.confidence[valid], None)

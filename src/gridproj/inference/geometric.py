@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj import las_codes
+from gridproj.axes import with_z_up
 from gridproj.io import PointCloud
 from gridproj.io.units import metres_per_unit
 from gridproj.partition import superpoints
-from gridproj.terrain import with_z_up
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -64,9 +64,10 @@ def checkpoint_from_v1(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def recipe_from_v1(recipe: dict[str, Any]) -> dict[str, Any]:
-    """With version 1's pyramid, and none of the later augmentations."""
+    """With version 1's networks and inputs, and none of the later augmentations."""
     if recipe["network"]["kind"] != "mugnet":
-        return recipe
+        later = {"finer": False, "point_head": False} if "width" in recipe["network"] else {}
+        return recipe | {"network": recipe["network"] | later, "inputs": {"fields": []}}
     names = by_code(recipe["data"].get("classes", {}))
     return recipe | {
         "data": recipe["data"] | {"las_codes": names_ground(names) and not names.keys() & NOISE},

@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gridproj import _checks, ranks
 from gridproj._core import core
-from gridproj.features.objects import (
-    AXES,
-    RECOGNISED,
-    TURNS,
-    PartSettings,
-    normalised,
-    poses,
-    sample_rows,
-)
-from gridproj.inference.model import (
-    Model,
-    Runtime,
-    is_many,
-    softmax,
-    without_nan_rows,
-)
+from gridproj.axes import direction, righting
+from gridproj.features.fields import encoded_fields
+from gridproj.features.objects import PartSettings
+from gridproj.features.samples import Sample
+from gridproj.inference.model import Model, Runtime, is_many, softmax, without_nan_rows
+from gridproj.inference.recognition import Recognised, recognise
 from gridproj.inference.segmentation import Segmentation, with_nan_rows
 from gridproj.io.cloud import PointCloud, as_cloud
 from gridproj.labels import Labels
@@ -32,19 +23,24 @@ from gridproj.labels import Labels
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-# Added to the recogniser's logits: a shape is taken as it lies unless another pose is far likelier.
-_AS_IT_LIES, _SQUARE_TO_THE_AXES = 2.0, 1.0
+    from gridproj.axes import Direction
+
+UNKNOWN = "unknown"
 _BATCH_ON_GPU = 64
+_STRETCH, _STRETCH_ON_GPU = 1 << 12, 1 << 20  # points that the point head takes at a time
 
 
-class _Sample(NamedTuple):
-    """The points that the network sees of a cloud, and the way back to all of them."""
+class _Object(NamedTuple):
+    """A cloud on its way through, with its sample stood upright."""
 
-    xyz: NDArray[Any]
-    valid: NDArray[np.bool_] | None
-    rows: NDArray[np.int64] | None  # of xyz, unless the points are from a mesh's surface
     points: NDArray[Any]
-    normalised: NDArray[np.float32]
+    fields: NDArray[np.float32]
+    valid: NDArray[np.bool_] | None
+    source: NDArray[Any]  # of the sample: the points themselves, or some on a mesh's surface
+    sample: Sample
+    sample_fields: NDArray[np.float32]
+    recognised: Recognised
+    is_unknown: bool
 
 
 class PartModel(Model):
@@ -66,7 +62,7 @@ class PartModel(Model):
         points: Any,
         category: str | Sequence[str | None] | None = None,
         *,
-        up: str | None = None,
+        up: Direction | Sequence[Direction | None] | None = None,
         seed: int = 0,
         threads: int | None = None,
     ) -> Any:
@@ -77,47 +73,54 @@ class PartModel(Model):
                 its surface. The rows of a cloud that hold no point get -1. A list of either,
                 or a (B, n, 3) array, goes through in batches.
             category: what the shape is, such as "chair", or a list with one for each. By default
-                the model works it out.
-            up: the axis that points up: "x", "y" or "z". By default the model works it out, if it
+                the model works it out, and gives -1 to all of an object that it does not know.
+            up: an axis such as "z" or "-y", or a vector that points up, as an accelerometer at
+                rest gives; or a list with one for each. By default the model works it out, if it
                 was trained on aligned shapes.
             seed: for the sample of points that the network sees.
-            threads: for a list. The default is every core. It does not change the result.
+            threads: the default is every core. It does not change the result.
 
         Returns:
             (n,) int64, in the codes of the training data, or a list of those; see `labels.names`.
         """
         if not is_many(points):
-            return self._segment_all([points], [category], up, seed, threads)[0].codes
+            return self._segment_all([points], [category], [up], seed, threads)[0].codes
         categories = category if isinstance(category, list | tuple) else [category] * len(points)
-        if len(categories) != len(points):
-            raise ValueError(f"there are {len(categories)} categories for {len(points)} clouds")
-        return [each.codes for each in self._segment_all(points, categories, up, seed, threads)]
+        ups: Any = up if _lists_directions(up) else [up] * len(points)
+        for name, given in ("categories", categories), ("values of up", ups):
+            if len(given) != len(points):
+                raise ValueError(f"there are {len(given)} {name} for {len(points)} clouds")
+        return [each.codes for each in self._segment_all(points, categories, ups, seed, threads)]
 
     def segment(
         self,
         points: PointCloud | ArrayLike,
         category: str | None = None,
         *,
-        up: str | None = None,
+        up: Direction | None = None,
         seed: int = 0,
         threads: int | None = None,
     ) -> Segmentation:
-        """What `predict` gives for one cloud, with its confidence, category and up axis."""
-        return self._segment_all([points], [category], up, seed, threads)[0]
+        """What `predict` gives for one cloud, with its probabilities, category and rotation."""
+        return self._segment_all([points], [category], [up], seed, threads)[0]
+
+    def pose_of(self, points: NDArray[Any], category: str) -> Recognised:
+        """The first steps of `segment` alone, for finite points."""
+        sample = Sample.of(points, self.settings.projection.points, 0, np.random.default_rng(0))
+        return recognise(self, sample, self.labels.category(category), None)
 
     def _segment_all(
-        self, clouds: Sequence[Any], categories: Sequence[Any], up: Any, seed: Any, threads: Any
+        self, clouds: Sequence[Any], categories: Sequence[Any], ups: Any, seed: Any, threads: Any
     ) -> list[Segmentation]:
         known = [None if name is None else self.labels.category(name) for name in categories]
-        if up is not None and up not in tuple(AXES):
-            raise ValueError(f"up must be x, y or z, not {up!r}")
+        ups = [None if up is None else direction(up) for up in ups]
         seed, threads = _checks.seed(seed), ranks.threads(threads)
         size = 1 if self.device == "cpu" else _BATCH_ON_GPU
         batches: list[list[Segmentation]] = [[] for _ in range(0, len(clouds), size)]
 
         def label(number: int) -> None:
             own = slice(number * size, (number + 1) * size)
-            batches[number] = self._segment_batch(clouds[own], known[own], up, seed, threads)
+            batches[number] = self._segment_batch(clouds[own], known[own], ups[own], seed, threads)
 
         core.parallel_for(len(batches), label, threads)
         return [each for batch in batches for each in batch]
@@ -126,78 +129,99 @@ class PartModel(Model):
         self,
         clouds: Sequence[Any],
         categories: Sequence[int | None],
-        up: str | None,
+        ups: Sequence[Direction | None],
         seed: int,
         threads: int,
     ) -> list[Segmentation]:
-        """The pipeline: a sample, its pose, its pixels, the U-Net, and back to every point."""
-        samples = [self._sample(cloud, seed) for cloud in clouds]
-        points = np.stack([sample.normalised for sample in samples])
-        choices = self._recognise(points, categories, up)
-        idx = np.empty((*points.shape[:2], 2), np.int32)
+        """The pipeline: a sample, its pose, its pixels, the U-Net, and then every point."""
+        objects: list[Any] = [None] * len(clouds)
+        idx = np.empty((len(clouds), self.settings.projection.points, 2), np.int32)
 
-        def project(i: int) -> None:
-            if pose := choices[i][1]:
-                points[i] = points[i] @ poses(self.settings.up)[pose].T
-            idx[i] = self.settings.projection.embed(points[i], seed).idx
+        def prepare(i: int) -> None:
+            objects[i] = self._upright(clouds[i], categories[i], ups[i], seed)
+            idx[i] = self.settings.projection.embed(objects[i].sample.points, seed).idx
 
-        core.parallel_for(len(points), project, threads)
-        arrays = self.settings.network_arrays(points, idx, np.array(choices)[:, 0], self.labels)
-        [logits] = self.runtime.run("classify", arrays, ["logits"], threads)
+        core.parallel_for(len(clouds), prepare, threads)
+        arrays = self.settings.network_arrays(
+            [each.sample for each in objects],
+            [each.sample_fields for each in objects],
+            idx,
+            np.array([each.recognised.category for each in objects]),
+            self.labels,
+        )
+        wanted = "hints" if self.settings.has_point_head else "logits"
+        [tables] = self.runtime.run("classify", arrays, [wanted], threads)
+        return [self._label(*each, threads) for each in zip(objects, tables, strict=True)]
 
-        results = []
-        for sample, (category, pose), own in zip(samples, choices, logits, strict=True):
-            probabilities, source = softmax(own), _sources(sample, threads)
-            codes = self.labels.codes[self.labels.parts[category]][own.argmax(axis=1)]
-            confidence = probabilities.max(axis=0).astype(np.float16)
-            results.append(
-                Segmentation(
-                    with_nan_rows(codes[source], sample.valid, -1),
-                    with_nan_rows(confidence[source], sample.valid, 0),
-                    self.labels.names,
-                    AXES[(AXES.index(self.settings.up) + pose // TURNS) % 3],
-                    list(self.labels.categories)[category],
-                )
-            )
-        return results
-
-    def _sample(self, points: Any, seed: int) -> _Sample:
+    def _upright(
+        self, points: Any, category: int | None, up: Direction | None, seed: int
+    ) -> _Object:
         cloud, valid = without_nan_rows(points)
         xyz = source = _checks.coordinates(cloud.points)
+        fields = source_fields = encoded_fields(cloud, inputs := self.settings.inputs)
         if (mesh := as_cloud(points)).faces is not None and mesh.face_areas().any():
-            source = mesh.sample_surface(self.settings.projection.points, seed).points
-        rows = sample_rows(source, self.settings.projection.points, np.random.default_rng(seed))
-        return _Sample(
-            xyz, valid, rows if source is xyz else None, source[rows], normalised(source[rows])
+            count = max(self.settings.projection.points, inputs.detail or 0)
+            surface = mesh.sample_surface(count, seed)
+            source, source_fields = surface.points, encoded_fields(surface, inputs)
+        sample = self.settings.sample(source, np.random.default_rng(seed))
+        found = recognise(self, sample, category, up)
+        if found.rotation.trace() != 3:
+            sample = sample.moved(found.rotation, np.zeros(3))
+        is_unknown = category is None and found.probability < self.settings.recogniser.unknown_below
+        own_fields = source_fields[sample.rows]
+        return _Object(xyz, fields, valid, source, sample, own_fields, found, is_unknown)
+
+    def _label(self, thing: _Object, table: NDArray[np.float32], threads: int) -> Segmentation:
+        """From the U-Net's hints or logits for the sample."""
+        category, probability, rotation = thing.recognised
+        name, parts = list(self.labels.categories.items())[category]
+        count, parts = len(thing.points), [] if thing.is_unknown else parts
+        codes, confidence = np.full(count, -1), np.zeros(count, np.float16)
+        probabilities = np.empty((count, len(parts)), np.float16)
+        fine = thing.sample.nearest_fine(thing.source, thing.points, threads)
+        size = _STRETCH if self.device == "cpu" else _STRETCH_ON_GPU
+
+        def label(number: int) -> None:
+            rows = slice(number * size, (number + 1) * size)
+            logits = self._logits(thing, table, rows, fine[rows])[:, : len(parts)]
+            own = softmax(logits)
+            codes[rows], confidence[rows] = np.take(parts, logits.argmax(axis=1)), own.max(axis=0)
+            probabilities[rows] = own.T
+
+        core.parallel_for(-(-count // size) if parts else 0, label, threads)
+        network_up = self.settings.network_up
+        return Segmentation(
+            with_nan_rows(codes, thing.valid, -1),
+            with_nan_rows(confidence, thing.valid, 0),
+            self.labels.names | ({-1: "no label"} if thing.is_unknown else {}),
+            up=thing.recognised.up(network_up),
+            category=UNKNOWN if thing.is_unknown else name,
+            nearest_category=name,
+            category_probability=probability,
+            rotation=righting(self.settings.up, network_up) @ rotation.T,
+            up_vector=rotation @ direction(network_up),
+            parts=list(parts),
+            probabilities=with_nan_rows(probabilities, thing.valid, 0),
         )
 
-    def _recognise(
-        self, points: NDArray[np.float32], categories: Sequence[int | None], up: str | None
-    ) -> list[tuple[int, int]]:
-        """The likeliest category and pose of each shape, among those that the caller left open."""
-        roll = None if up is None else (AXES.index(up) - AXES.index(self.settings.up)) % 3
-        pose, few = (roll or 0) * TURNS, points[:, :RECOGNISED].copy()
-        if not self.settings.has_recogniser(self.labels):
-            return [(0, pose)] * len(points)
-        few = few if self.settings.aligned else few @ poses(self.settings.up)[pose].T
-        [every] = self.runtime.run("recognise", {"points": few}, ["logits"], 1)
-        for scores, category in zip(every, categories, strict=True):
-            if category is not None:
-                scores[np.arange(len(scores)) != category] = -np.inf
-        if not self.settings.aligned:
-            return [(int(scores.argmax()), pose) for scores in every]
-        every[..., ::2] += _SQUARE_TO_THE_AXES
-        every[..., 0] += _AS_IT_LIES
-        if roll is not None:
-            every[..., np.arange(3 * TURNS) // TURNS != roll] = -np.inf
-        return [divmod(int(scores.argmax()), 3 * TURNS) for scores in every]
+    def _logits(
+        self, thing: _Object, table: NDArray[np.float32], rows: slice, fine: NDArray[np.int32]
+    ) -> NDArray[np.float32]:
+        """A model with no point head gives each point those of the nearest that the U-Net saw."""
+        sample, coarse = thing.sample, thing.sample.coarse_of_fine[fine]
+        if not self.settings.has_point_head:
+            return table.take(coarse, 0)
+        arrays = {
+            "hints": table.take(coarse, 0),
+            "placements": sample.placements(thing.points[rows], coarse, fine),
+            "classes": self.labels.parts[thing.recognised.category],
+        }
+        if self.settings.inputs.names:
+            arrays["fields"] = self.settings.inputs.in_frame(thing.fields[rows], sample.frame)
+        batch = {name: array[None] for name, array in arrays.items()}
+        return np.asarray(self.runtime.run("refine", batch, ["logits"], 1)[0][0])
 
 
-def _sources(sample: _Sample, threads: int) -> NDArray[np.int32]:
-    """For each point, itself among those that the network saw, or else the nearest of them."""
-    sources = np.full(len(sample.xyz), -1, np.int32)
-    if sample.rows is not None:
-        sources[sample.rows] = np.arange(len(sample.rows))
-    if (unseen := sources < 0).any():
-        sources[unseen] = core.nearest(sample.points, sample.xyz[unseen], threads)
-    return sources
+def _lists_directions(up: Any) -> bool:
+    """Whether it has an axis or a vector for each cloud, and is not itself one vector."""
+    return isinstance(up, list | tuple | np.ndarray) and not all(isinstance(x, Real) for x in up)

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj import ranks
+from gridproj.axes import righting, turn
 from gridproj.inference.files import DOUBTFUL
 from gridproj.inference.model import Model
 from gridproj.io import labelled
 from gridproj.io.output import atomic_output
 from gridproj.plot import class_colours, from_above
-from gridproj.terrain import with_z_up
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 _DRAWN = 300_000  # points of a file
 _PIXELS, _LARGEST, _SMALLEST = 12_000_000, 320, 40  # in all the pictures; the side of one
 _MAP = 1000  # its longer side
+_CAPTION = """
+<p>North is up, and wide gaps between files are narrowed. The redder a file's frame, the more of its
+labels are doubtful. Click one to go to it.</p>"""
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 64em; margin: 2em auto; padding: 0 1em; }
 table { border-collapse: collapse; } td, th { padding: 0.1em 0.8em 0.1em 0; text-align: left; }
@@ -37,6 +40,7 @@ svg { width: 100%; max-height: 80vh; } svg image { image-rendering: pixelated; }
 .map { background: #f2f2f2; } .map rect { fill: transparent; vector-effect: non-scaling-stroke; }
 section { display: flex; flex-wrap: wrap; gap: 1.5em; border-top: 1px solid #ccc; padding: 1em 0; }
 section svg { width: 320px; height: 320px; flex: none; } section div { flex: 1; min-width: 16em; }
+.unseen { height: 0; overflow: hidden; }
 h3 { margin: 0; overflow-wrap: anywhere; } .error { color: #b00020; overflow-wrap: anywhere; }
 """
 
@@ -53,14 +57,15 @@ def write_report(
     Failed files come first, and then those with the greatest share of doubtful labels.
     """
     counts = sum((Counter(each.get("classes", {})) for each in results), Counter[str]())
-    names = {code: model.labels.names.get(int(code), "kept") for code in sorted(counts, key=int)}
+    known = {-1: "no label"} | model.labels.names
+    names = {code: known.get(int(code), "kept") for code in sorted(counts, key=int)}
     colours = class_colours([*map(int, names)], getattr(model.settings, "las_codes", False))
     side = int(np.clip((_PIXELS / len(results)) ** 0.5, _SMALLEST, _LARGEST))
     tiles, pictures = sorted(map(_figures, results), key=_worst_first), {}
     for number, tile in enumerate(tiles):
         if tile.get("shares"):
             try:
-                points, codes = _sample(tile, tile.get("up") or up or "z", ranks.threads(threads))
+                points, codes = _sample(tile, _view(tile, model, up), ranks.threads(threads))
             except (ValueError, OSError):  # it has its figures still
                 continue
             tile["bounds"] = [
@@ -72,7 +77,7 @@ def write_report(
     figures = _figures(whole) | {"names": names, "doubtful_below": DOUBTFUL, "tiles": tiles}
 
     Path(folder).mkdir(parents=True, exist_ok=True)
-    page = _page(figures, pictures, colours)
+    page = _page(figures, pictures, colours, model.task == "scans")
     for name, text in ("report.json", json.dumps(figures, indent=1)), ("report.html", page):
         with atomic_output(Path(folder, name), overwrite=True) as file:
             file.write(text.encode(errors="replace"))
@@ -92,11 +97,22 @@ def _worst_first(tile: dict[str, Any]) -> float:
     return -float(tile.get("doubtful_share", np.inf))
 
 
-def _sample(tile: dict[str, Any], up: str, threads: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _view(tile: dict[str, Any], model: Model, up: str | None) -> NDArray[np.float64]:
+    """The rotation after which a scan is seen from above, and an upright object at a slant."""
+    if "rotation" not in tile:
+        return righting(up or "z", "z")
+    upright = np.transpose(tile["rotation"]) @ righting(model.settings.up, "y")
+    return np.asarray(upright @ turn("y", -50) @ turn("x", 20))
+
+
+def _sample(
+    tile: dict[str, Any], view: NDArray[Any], threads: int
+) -> tuple[NDArray[Any], NDArray[Any]]:
     rng, share, points, codes = np.random.default_rng(0), _DRAWN / tile["points"], [], []
-    for cloud in labelled.chunks_of(Path(tile["output"]), threads):
+    for chunk in labelled.chunks_of(Path(tile["output"]), threads):
+        cloud = chunk.on_surface(_DRAWN)
         rows = np.flatnonzero(cloud.valid & (rng.random(len(cloud)) < share))
-        points.append(with_z_up(cloud.points[rows], up))
+        points.append(cloud.points[rows] @ view)
         codes.append(cloud.fields.get(tile["field"], cloud.fields.get("classification"))[rows])  # type: ignore[index]
     return np.concatenate(points), np.concatenate(codes)
 
@@ -108,9 +124,14 @@ def _data_url(picture: NDArray[np.uint8]) -> str:
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _page(figures: dict[str, Any], pictures: dict[int, str], colours: dict[int, str]) -> str:
+def _page(
+    figures: dict[str, Any], pictures: dict[int, str], colours: dict[int, str], has_map: bool
+) -> str:
     tiles, failed = figures["tiles"], sum("error" in tile for tile in figures["tiles"])
-    boxes = _boxes({number: tiles[number]["bounds"] for number in pictures})
+    bounds = {number: tiles[number]["bounds"] for number in pictures}
+    boxes = _boxes(bounds) if has_map else {n: _boxes({n: own})[n] for n, own in bounds.items()}
+    overview = _map(tiles, boxes, pictures)  # it also holds each file's picture
+    overview = overview + _CAPTION if has_map else f'<div class="unseen">{overview}</div>'
     sections = [
         _section(number, tile, boxes.get(number), figures["names"], colours)
         for number, tile in enumerate(tiles)
@@ -122,9 +143,7 @@ def _page(figures: dict[str, Any], pictures: dict[int, str], colours: dict[int, 
 <p>{len(tiles):,} files, of which {failed:,} failed; {sum(figures["classes"].values()):,} points.
 {figures["doubtful_share"]:.1f}% of the labels are doubtful: the model gave them a probability under
 {DOUBTFUL}.</p>
-{_map(tiles, boxes, pictures)}
-<p>North is up, and wide gaps between files are narrowed. The redder a file's frame, the more of its
-labels are doubtful. Click one to go to it.</p>
+{overview}
 {_table(figures, figures["names"], colours)}
 <h2>Files, worst first</h2>
 {"".join(sections)}
@@ -178,6 +197,10 @@ def _section(
         body = f'<p class="error">{html.escape(tile["error"])}</p>'
     else:
         body = f"<p>{tile['points']:,} points; <b>{tile['doubtful_share']:.1f}% doubtful</b></p>"
+        if "category" in tile:
+            kind = html.escape(tile["nearest_category"])
+            unknown = "unknown; the nearest is " if tile["category"] == "unknown" else ""
+            body += f"<p>Category: {unknown}{kind}, at {tile['category_probability']:.2f}</p>"
         body += _table(tile, names, colours)
     picture = (
         f'<svg viewBox="{" ".join(map(str, box))}"><use href="#p{number}"/></svg>' if box else ""

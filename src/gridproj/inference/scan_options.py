@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridproj import _checks
+from gridproj.axes import as_text
 from gridproj.features.scan_settings import Rules, ScanSettings
 from gridproj.las_codes import GROUND, HIGH_VEGETATION
-from gridproj.terrain import with_z_up
 
 _TILE, _TILE_WITH_SUPERPOINTS = 120_000, 1_000_000  # superpoints change with where a tile ends
 _MOST_KEPT = 255
@@ -31,7 +31,7 @@ class ScanOptions:
 
     def checked(self, settings: ScanSettings, classes: Sequence[int]) -> ScanOptions:
         """With the default tile filled in, or a ValueError."""
-        with_z_up(np.zeros((1, 3)), self.up or "z")
+        up = None if self.up is None else as_text(self.up)
         usual = _TILE_WITH_SUPERPOINTS if settings.has_superpoints else _TILE
         tile = _checks.integer(usual if self.tile is None else self.tile, "tile", 10_000)
         keep = sorted({*_checks.codes(self.keep, "the codes to keep").ravel().tolist()})
@@ -44,7 +44,8 @@ class ScanOptions:
                 f"heights need a model whose codes are LAS's, with {GROUND} for ground"
             )
         self.rules(settings)
-        return dataclasses.replace(self, seed=_checks.seed(self.seed), tile=tile, keep=tuple(keep))
+        seed = _checks.seed(self.seed)
+        return dataclasses.replace(self, up=up, seed=seed, tile=tile, keep=tuple(keep))
 
     def rules(self, settings: ScanSettings) -> Rules:
         """The model's, with the caller's bands of vegetation."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj import ranks
+from gridproj.axes import as_text, direction, nearest_axis
 from gridproj.features.scan_settings import ScanSettings
 from gridproj.inference.context import context_of
 from gridproj.inference.label_store import LabelStore
@@ -33,6 +34,8 @@ from gridproj.partition import wanted_count
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
+
+    from gridproj.axes import Direction
 
 _FEATURE_WEIGHT = 0.3  # they keep rare classes apart, where no per-point head will follow
 
@@ -62,7 +65,7 @@ class ScanModel(Model):
         category: None = None,
         *,
         units: str | None = None,
-        up: str | None = None,
+        up: Direction | None = None,
         seed: int = 0,
         tile: int | None = None,
         keep: Sequence[int] = (),
@@ -80,8 +83,8 @@ class ScanModel(Model):
                 The rows of a cloud that hold no point get -1.
             category: is for models of parts.
             units: "m", "cm", "mm", "ft" or "us-ft", in place of the CRS's. With neither, metres.
-            up: the axis that points up, such as "y" or "-z". The default is z, and then a scan
-                that plainly has another is refused.
+            up: the axis that points up, such as "y" or "-z", or a vector that does. The default is
+                z, and then a scan that plainly has another is refused.
             seed: for the points that MuGNet samples from each superpoint.
             tile: about the most points in one pass, besides a margin around them.
             keep: codes of the cloud's `classification` to leave as they are. No point leaves such
@@ -106,7 +109,7 @@ class ScanModel(Model):
         points: PointCloud | ArrayLike,
         *,
         units: str | None = None,
-        up: str | None = None,
+        up: Direction | None = None,
         seed: int = 0,
         tile: int | None = None,
         keep: Sequence[int] = (),
@@ -119,14 +122,13 @@ class ScanModel(Model):
         cloud, valid = without_nan_rows(points)
         if np.size(keep) and not isinstance(points, PointCloud):
             raise ValueError("keep needs a PointCloud, whose classification it takes")
+        up = None if up is None else as_text(up)
         options = ScanOptions(units, up, seed, tile, keep, bands, height)
         found = self.label_chunks(
             [cloud], len(cloud), options, threads=threads, on_progress=on_progress
         )[:].with_nan_rows(valid)
-        names = self.labels.names
-        return Segmentation(
-            found.unpacked(), found.confidence, names, up or "z", None, found.heights
-        )
+        names, axis = self.labels.names, nearest_axis(direction(up or "z"))
+        return Segmentation(found.unpacked(), found.confidence, names, axis, None, found.heights)
 
     def label_chunks(
         self,
@@ -175,12 +177,12 @@ class ScanModel(Model):
         count: int | None = None,
         size: float | None = None,
         units: str | None = None,
-        up: str | None = None,
+        up: Direction | None = None,
         threads: int | None = None,
     ) -> NDArray[np.int32]:
         """As `gridproj.superpoints`, but learned. Points that `predict` leaves out get -1."""
         cloud, valid = without_nan_rows(points)
-        ids = np.full(len(cloud), -1, np.int32)
+        ids, up = np.full(len(cloud), -1, np.int32), None if up is None else as_text(up)
         with self._staged([cloud], len(cloud), ScanOptions(units, up), None, threads) as scan:
             count = wanted_count(max(scan.inputs, 1), count, size)
             whole = cut_tile(scan, Box(), 0, context_of(scan, Box(), self.runtime, self.classes))

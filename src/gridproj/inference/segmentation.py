@@ -22,11 +22,26 @@ class Segmentation:
     names: dict[int, str]
     """Of the codes."""
     up: str
-    """The axis that was taken to point up."""
+    """The axis that was taken to point up, or that is nearest to it."""
     category: str | None = None
-    """What an object was taken to be. A scan has None."""
+    """What an object was taken to be. A scan has None, here and in the fields after `heights`.
+
+    It is "unknown" if the object is of no kind that the model knows, and then every code is -1.
+    """
     heights: NDArray[np.float32] | None = None
     """(n,) over the ground, in the cloud's unit, if they were asked for. NaN where none is near."""
+    nearest_category: str | None = None
+    """The category, or for an unknown object the one that it is most like."""
+    category_probability: float | None = None
+    """Of that one."""
+    rotation: NDArray[np.float64] | None = None
+    """(3, 3): `points @ rotation.T` stands as the model's training data did."""
+    up_vector: NDArray[np.float64] | None = None
+    """(3,): the direction that was taken to point up."""
+    parts: list[int] | None = None
+    """The codes of the category's parts."""
+    probabilities: NDArray[np.float16] | None = None
+    """(n, parts), for each point."""
 
     def __iter__(self) -> NoReturn:
         raise TypeError("a Segmentation is not a tuple; take its codes, confidence, category or up")
@@ -66,6 +81,6 @@ class Packed:
 def with_nan_rows(values: NDArray[Any], valid: NDArray[np.bool_] | None, fill: float) -> Any:
     if valid is None:
         return values
-    every_row = np.full(len(valid), fill, values.dtype)
+    every_row = np.full((len(valid), *values.shape[1:]), fill, values.dtype)
     every_row[valid] = values
     return every_row

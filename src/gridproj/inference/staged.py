@@ -11,6 +11,7 @@ import numpy as np
 
 from gridproj import las_codes as las
 from gridproj._prefetch import prefetch
+from gridproj.axes import direction, with_z_up
 from gridproj.features.fields import FieldScales, raw_fields
 from gridproj.features.pyramid import context_sample
 from gridproj.features.scan_inputs import WIDEST_MARGIN
@@ -19,7 +20,6 @@ from gridproj.inference.scan_options import ScanOptions
 from gridproj.inference.spill import SpillFile
 from gridproj.io import PointCloud
 from gridproj.io.units import metres_per_unit
-from gridproj.terrain import with_z_up
 from gridproj.voxels import scan_points
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ class StagedScan:
     @property
     def vertical_unit(self) -> float:
         """In metres."""
-        return abs(float(self._scale["xyz".index((self.options.up or "z")[-1].lower())]))
+        return abs(float(self._scale[abs(direction(self.options.up or "z")).argmax()]))
 
     @property
     def origin(self) -> NDArray[Any]:

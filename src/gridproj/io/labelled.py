@@ -121,6 +121,7 @@ def label_field(source: Source, field: str | None, codes: NDArray[Any], is_taken
     if not _holds(field, codes, source.las_format):
         raise ValueError(
             f"the field {field!r} cannot hold codes {codes.min()} to {codes.max()}; name another"
+            + (" (-1 is for an unknown object, and for NaN rows)" if codes.min() == -1 else "")
         )
     return field
 

@@ -73,6 +73,13 @@ def by_rows(function: Callable[..., Tensor], *tables: Tensor, rows: int = 4096) 
     return whole
 
 
+def silent(inputs: int, outputs: int) -> nn.Linear:
+    """A layer that starts at zero, so that a trained network can gain it and lose nothing."""
+    layer = nn.Linear(inputs, outputs, bias=False)
+    nn.init.zeros_(layer.weight)
+    return layer
+
+
 class Head(nn.Linear):
     """The last 1 x 1 convolution, which can leave out the classes that a shape cannot have."""
 

@@ -2,57 +2,94 @@
 
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor, nn
 
 from gridproj.features.objects import PartSettings
 from gridproj.labels import Labels
 from gridproj.nn.multiscale import MultiScaleUNet
 from gridproj.nn.patch_unet import PatchUNet
-from gridproj.nn.recogniser import Recogniser
+from gridproj.nn.recogniser import PoseNet, Recogniser
+from gridproj.nn.refiner import Refiner
 
 
 class PartNetwork(nn.Module):
-    """Its parts are `unet` and, if there are categories or poses to tell apart, `recogniser`."""
+    """A `unet`, and a `refiner` if it has a point head.
+
+    With categories or poses to tell apart, it also has a `recogniser` or a `pose_net`.
+    """
 
     def __init__(self, settings: PartSettings, labels: Labels) -> None:
         super().__init__()
         self.settings, self.labels = settings, labels
         options, grid = dict(settings.network), settings.projection.pools
         kind, classes, categories = options.pop("kind"), len(labels.names), len(labels.categories)
+        options.pop("point_head", None)
+        fields, poses = len(settings.inputs.names), len(settings.poses)
         self.unet: MultiScaleUNet | PatchUNet
         if kind == "multiscale":
-            self.unet = MultiScaleUNet(classes, grid=grid, **options)
+            self.unet = MultiScaleUNet(classes, channels=3 + fields, grid=grid, **options)
         elif kind == "patch":
-            self.unet = PatchUNet(classes, categories, grid, **options)
+            self.unet = PatchUNet(classes, categories, grid, fields=fields, **options)
         else:
             raise ValueError(f"unknown network {kind!r}")
-        self.recogniser = None
-        if settings.has_recogniser(labels):
-            self.recogniser = Recogniser(categories, len(settings.poses))
+        self.recogniser, self.pose_net, self.refiner = None, None, None
+        if settings.recogniser.any_pose:
+            self.pose_net = PoseNet(categories, poses, settings.recogniser.others)
+        elif settings.has_recogniser(labels):
+            self.recogniser = Recogniser(categories, poses)
+        if settings.has_point_head:
+            self.refiner = Refiner(classes, self.unet.head.in_features, fields)
+
+    def listen_to_fields(self) -> None:
+        """Their layers start at zero for fine-tuning's sake, and a new network learns slowly so."""
+        for part in self.unet, self.refiner:
+            if layer := getattr(part, "fields", None):
+                nn.init.normal_(layer.weight, std=layer.in_features**-0.5)
 
     def class_layers(self) -> list[nn.Module]:
         """The layers that have a row for each class or category."""
-        return [part.head for part in (self.unet, self.recogniser) if part is not None]
+        parts = self.unet, self.recogniser, self.pose_net, self.refiner
+        return [part.head for part in parts if part is not None]
 
     def outer_layers(self) -> list[nn.Module]:
         """The heads and the tables of embeddings."""
         tables = [self.unet.category] if isinstance(self.unet, PatchUNet) else []
-        return [*self.class_layers(), *tables]
+        corrections = [self.pose_net.corrections] if self.pose_net else []
+        return [*self.class_layers(), *tables, *corrections]
 
     def recognise(self, shapes: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """`logits` (B, categories, poses), from a few `points` (B, N, 3) of each shape."""
+        """`logits` (B, categories, poses), from a few `points` of each shape. See `PoseNet`."""
+        if self.pose_net is not None:
+            return dict(self.pose_net(shapes["points"]))
         assert self.recogniser is not None
         return {"logits": self.recogniser(shapes["points"]).float()}
 
     def classify(self, shapes: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """`logits` (B, N, most parts) among each shape's own parts, as `labels.parts` lists them.
 
+        With a point head there are `hints` for it too, which end in those logits.
+
         Args:
             shapes: what `PartSettings.network_arrays` gives.
         """
         classes = shapes["classes"]
         if isinstance(self.unet, PatchUNet):
-            logits = self.unet.on_blocks(shapes, shapes["category"], classes)
+            features = self.unet.features(shapes, shapes["category"])
+            logits = self.unet.head.scores(features, classes)
         else:
             logits = self.unet.on_windows(shapes["points"], shapes, classes)
-        return {"logits": logits.float() - 1e4 * (classes < 0).float()[:, None]}
+        found = {"logits": logits.float() - 1e4 * (classes < 0).float()[:, None]}
+        if self.refiner is not None:
+            found["hints"] = torch.cat([self.refiner.hints(features).float(), found["logits"]], 2)
+        return found
+
+    def refine(self, points: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """`logits` (B, M, most parts) for any M points of each shape.
+
+        Args:
+            points: the `hints` of the nearest points that the U-Net saw, their own `placements`
+                and any `fields`, and each shape's `classes`.
+        """
+        assert self.refiner is not None
+        return {"logits": self.refiner(points).float()}

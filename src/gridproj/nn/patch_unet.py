@@ -7,8 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gridproj.features.blocks import BLOCK_FEATURES, HEADS, PIXEL_FEATURES
+from gridproj.features.samples import SURFACE_FEATURES
 from gridproj.nn.geometry import blocks_of
-from gridproj.nn.layers import Head, group_max
+from gridproj.nn.layers import Head, group_max, silent
 
 _THIN, _THICK = 32, 64  # channels at the pixels, where nearly all the time would otherwise go
 _FREQUENCIES = 24
@@ -31,6 +32,22 @@ class _EdgeConvolution(nn.Module):
         best = group_max(ends[:, :half] + place, blocks["neighbours"]) + ends[:, half:] - place
         change: Tensor = self.out(best.relu_())
         return x + change.view_as(x)
+
+
+class _PointConvolution(nn.Module):
+    """The same between points, which have too many rows to afford a norm."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.offer, self.own = nn.Linear(width, _THIN, bias=False), nn.Linear(width, _THIN)
+        self.place, self.out = nn.Linear(3, _THIN, bias=False), silent(_THIN, width)
+
+    def forward(self, x: Tensor, blocks: Mapping[str, Tensor]) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):
+            place = self.place(blocks["points"].reshape(-1, 3) * 24)
+        best = group_max(self.offer(x) + place, blocks["nearest"]) - place
+        change: Tensor = self.out((best.to(x.dtype) + self.own(x)).relu_())
+        return x + change
 
 
 class _Attention(nn.Module):
@@ -73,6 +90,9 @@ class PatchUNet(nn.Module):
         grid: the projection's sides, from the top down.
         width, depth: the channels above the pixels, and the attention layers at the quarters.
             The patches have one more.
+        fields: how many each point has beside its coordinates.
+        finer: each point also hears from its nearest in space, at the start and at the end. With
+            this or with fields, call `on_blocks` with what `PartSettings.network_arrays` gives.
 
     >>> import gridproj
     >>> points = torch.rand(500, 3)
@@ -88,6 +108,8 @@ class PatchUNet(nn.Module):
         grid: Sequence[int] = (16, 16),
         width: int = 96,
         depth: int = 2,
+        fields: int = 0,
+        finer: bool = False,
     ) -> None:
         super().__init__()
         self.grid, self.width = tuple(grid), width
@@ -109,6 +131,10 @@ class PatchUNet(nn.Module):
         self.skip = nn.Linear(_THIN + PIXEL_FEATURES, _THICK, bias=False)
         self.decode = nn.Linear(_THICK, _THICK)
         self.head = Head(_THICK, classes)
+        self.fields = silent(fields, _THIN + _THICK) if fields else None
+        self.surfaces = silent(SURFACE_FEATURES, _THIN) if finer else None
+        self.points_down = _PointConvolution(_THIN) if finer else None
+        self.points_up = _PointConvolution(_THICK) if finer else None
 
     def forward(
         self,
@@ -130,10 +156,22 @@ class PatchUNet(nn.Module):
         self, blocks: Mapping[str, Tensor], category: Tensor | None, classes: Tensor | None
     ) -> Tensor:
         """The same, given the `features.blocks.block_arrays` of the points and their pixels."""
+        return self.head.scores(self.features(blocks, category), classes)
+
+    def features(self, blocks: Mapping[str, Tensor], category: Tensor | None) -> Tensor:
+        """(B, N, channels), which the head turns into logits."""
         batch, width = blocks["down"].shape[0], self.width
         with torch.autocast(blocks["centres"].device.type, enabled=False):
             phases = blocks["centres"] @ self.fourier_frequencies
-        pixels = self.encode(blocks["down"].reshape(-1, PIXEL_FEATURES)).relu_()
+        pixels = self.encode(blocks["down"].reshape(-1, PIXEL_FEATURES))
+        if self.surfaces is not None:
+            pixels = pixels + self.surfaces(blocks["surfaces"].reshape(-1, SURFACE_FEATURES))
+        if self.fields is not None:
+            fields = self.fields(blocks["fields"].reshape(-1, self.fields.in_features))
+            pixels = pixels + fields[:, :_THIN]
+        pixels = pixels.relu_()
+        if self.points_down is not None:
+            pixels = self.points_down(pixels, blocks)
         x = self.lift(group_max(self.pool(pixels), blocks["members"])).reshape(batch, -1, width)
         x = x + self.place(torch.cat([blocks["features"], phases.sin(), phases.cos()], 2))
         x = x + (self.category.weight[0] if category is None else self.category(category)[:, None])
@@ -151,5 +189,11 @@ class PatchUNet(nn.Module):
 
         up = blocks["up"].reshape(-1, PIXEL_FEATURES).to(pixels.dtype)
         mixed = blocks["mix"].to(pixels.dtype) @ self.lower(x)
-        x = (self.skip(torch.cat([pixels, up], 1)) + mixed.reshape(-1, _THICK)).relu_()
-        return self.head.scores(self.decode(x).relu_().reshape(batch, -1, _THICK), classes)
+        x = self.skip(torch.cat([pixels, up], 1)) + mixed.reshape(-1, _THICK)
+        if self.fields is not None:
+            x = x + fields[:, _THIN:]
+        x = x.relu_()
+        if self.points_up is not None:
+            x = self.points_up(x, blocks)
+        decoded: Tensor = self.decode(x).relu_()
+        return decoded.reshape(batch, -1, _THICK)

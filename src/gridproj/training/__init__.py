@@ -70,9 +70,9 @@ def train(
         is_kept = isinstance(base, ScanModel) and not new_classes and not run.earlier_recipe
         task = ScanTask(checked, root, base if is_kept else None)  # type: ignore[arg-type]
     else:
-        task = PartTask(checked, root)
+        task = PartTask(checked, root, base, new_classes)  # type: ignore[arg-type]
     if base and not run.saved:
-        take_weights(task, base, new_classes)
+        take_weights(task, base, new_classes, task.kinds if isinstance(task, PartTask) else {})
     if on_start:
         on_start(task.summary())
     fit(task, checked.training, run, report)

@@ -127,7 +127,7 @@ class _Loop(lightning.LightningModule):
         boost = self.settings.head_boost
         layers = self.task.network.class_layers() if boost != 1 else []
         heads = {id(weight): weight for layer in layers for weight in layer.parameters()}
-        rest = [weight for weight in self.parameters() if id(weight) not in heads]
+        rest = [w for w in self.parameters() if w.requires_grad and id(w) not in heads]
         optimizer: torch.optim.Optimizer
         if self.settings.optimizer == "adam":
             optimizer = torch.optim.AdamW(rest, rate, weight_decay=decay, fused=True)

@@ -1,7 +1,10 @@
-"""The losses on classes."""
+"""The losses on classes and poses."""
+
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from gridproj.labels import IGNORED
 
@@ -48,9 +51,29 @@ def part_loss(logits: Tensor, labels: Tensor, parts: Tensor, iou_weight: float) 
     if iou_weight:
         probabilities = log_probabilities.clamp(min=-30).exp() * (labels != IGNORED)[:, None]
         both = (probabilities * truth).sum(2)
-        slack = (
-            labels.shape[1] / 1000
-        )  # a part that the shape lacks scores 1 if it is not predicted
+        # With some slack, a part that the shape lacks scores 1 if it is not predicted.
+        slack = labels.shape[1] / 1000
         ious = (both + slack) / ((probabilities + truth).sum(2) - both + slack)
         loss = loss + iou_weight * (1 - (ious * (parts >= 0)).sum(1) / (parts >= 0).sum(1)).mean()
     return loss
+
+
+def pose_loss(found: Mapping[str, Tensor], truth: Mapping[str, Tensor]) -> Tensor:
+    """Cross-entropy on the category and pose, and any error in the correction to that pose.
+
+    Args:
+        found: what `PartNetwork.recognise` gives.
+        truth: `category` (B,), or -1 for none; `pose` (B,); `correction` (B, 3, 3); and
+            `weights` (3,), of the rows of that.
+    """
+    logits, is_known = found["logits"], truth["category"] >= 0
+    pair = truth["category"] * logits.shape[2] + truth["pose"]
+    if "corrections" not in found:
+        return F.cross_entropy(logits.flatten(1), pair)
+    every = torch.cat([found["unknown"], logits.flatten(1)], 1)
+    kinds = torch.cat([found["unknown"], logits.logsumexp(2)], 1)
+    loss = F.cross_entropy(every, torch.where(is_known, 1 + pair, 0))
+    loss = loss + F.cross_entropy(kinds, 1 + truth["category"])
+    own = found["corrections"].take_along_dim(truth["pose"][:, None, None, None], 1)[:, 0]
+    errors = ((own - truth["correction"]).square().sum(2) + 1e-4).sqrt()
+    return loss + (errors @ truth["weights"] * is_known).mean()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import torch
 
 from gridproj.inference import store
 
@@ -12,7 +14,8 @@ if TYPE_CHECKING:
     from gridproj.inference.model import Model
     from gridproj.training.loop import Task
 
-_CATEGORIES, _RECOGNISER = "unet.category.", "recogniser.head."
+_CATEGORIES, _RECOGNISERS = "unet.category.", ("recogniser.head.", "pose_net.head.")
+_UNKNOWN = "pose_net.unknown."  # it gains the rows of the categories that the data lacks
 
 
 def parent_facts(name: str, base: Model) -> dict[str, Any]:
@@ -24,14 +27,25 @@ def parent_facts(name: str, base: Model) -> dict[str, Any]:
     return {"name": Path(name).name, "fingerprint": base.fingerprint(), "terms": terms}
 
 
-def take_weights(task: Task, base: Model, new_classes: bool) -> None:
-    """A layer with a row for each class or category takes the rows of those that both have."""
+def take_weights(task: Task, base: Model, new_classes: bool, kinds: Mapping[str, str]) -> None:
+    """A layer with a row for each class or category takes the rows of those that both have.
+
+    Args:
+        kinds: the base's names for any of the task's categories.
+    """
     own = task.network.state_dict(keep_vars=True)
     heads = {id(weight) for layer in task.network.class_layers() for weight in layer.parameters()}
-    for name, weight in base.runtime.weights().items():
+    for name, weight in (weights := base.runtime.weights()).items():
         if name not in own:
             continue
         target, source = own[name].data, own[name].new_tensor(weight)
+        if name.startswith(_UNKNOWN) and len(target) > len(source):
+            head = name.replace(_UNKNOWN, _RECOGNISERS[1])
+            kept = set(_rows(head, task.model, kinds))
+            is_lacking = [meaning not in kept for meaning in _rows(head, base, {})]
+            source = torch.cat([source, source.new_tensor(weights[head][is_lacking])])
+        elif name.startswith(_UNKNOWN):
+            source = source[: len(target)]
         has_rows = id(own[name]) in heads or name.startswith(_CATEGORIES)
         if target.shape[has_rows:] != source.shape[has_rows:]:
             raise ValueError(
@@ -41,15 +55,15 @@ def take_weights(task: Task, base: Model, new_classes: bool) -> None:
         if not has_rows:
             target.copy_(source)
         elif not new_classes:
-            old = {meaning: row for row, meaning in enumerate(_rows(name, base))}
-            for row, meaning in enumerate(_rows(name, task.model)):
+            old = {meaning: row for row, meaning in enumerate(_rows(name, base, {}))}
+            for row, meaning in enumerate(_rows(name, task.model, kinds)):
                 if meaning in old:
                     target[row] = source[old[meaning]]
 
 
-def _rows(name: str, model: Model) -> list[Hashable]:
+def _rows(name: str, model: Model, kinds: Mapping[str, str]) -> list[Hashable]:
     """What each row of such a layer stands for."""
-    categories = [category.lower() for category in model.labels.categories]
-    if name.startswith(_RECOGNISER):
+    categories = [kinds.get(each, each).lower() for each in model.labels.categories]
+    if name.startswith(_RECOGNISERS):
         return [(each, pose) for each in categories for pose in range(len(model.settings.poses))]
     return [*categories] if name.startswith(_CATEGORIES) else [*model.classes]

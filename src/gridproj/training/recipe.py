@@ -13,6 +13,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from gridproj._settings import Settings
 from gridproj.datasets import Augmentation, Projection, ScanData
+from gridproj.features.objects import PartInputs
+from gridproj.features.poses import Recognition
 from gridproj.features.scan_inputs import ScanInputs
 from gridproj.features.scan_settings import Classifier, Rules
 from gridproj.features.superpoints import Partition
@@ -26,9 +28,8 @@ else:
 
 BUILT_IN = built_in_recipes()
 _SCAN_NETWORKS = ("mugnet", "pyramid")
-# The features change little, so that they still serve the old classes, and the heads learn fast.
-_FINE_TUNING = {"rate": 4e-4, "head_boost": 50}
-_ARCHITECTURE = ("network", "projection", "inputs", "partition")
+# For scans, the features change little, so that they still serve the old classes.
+_FINE_TUNING = {"scans": {"rate": 4e-4, "head_boost": 50}, "parts": {"rate": 1e-3}}
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -45,6 +46,10 @@ class Patch(Settings):
     kind: Literal["patch"] = "patch"
     width: Annotated[int, Field(gt=0, multiple_of=4)] = 96
     depth: PositiveInt = 2
+    finer: bool = True
+    """Whether points also hear from their nearest in space."""
+    point_head: bool = True
+    """Whether each point is classified by itself, or takes the nearest sampled one's label."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +69,8 @@ class ScanLoss(Settings):
 @dataclass(frozen=True, kw_only=True)
 class Loss(Settings):
     iou: NonNegativeFloat = 1.0
+    parts: NonNegativeFloat = 1.0
+    """The weight of the parts, beside the recogniser's. With 0, the U-Net stays as it is."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +78,8 @@ class Sampling(Settings):
     balance: Share = 0.0
     early_points: PositiveInt | None = None
     early_share: Share = 0.8
+    scanned: Share = 0.0
+    """The chance that a shape is seen from one side, with noise, or with few points."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,14 +106,20 @@ class Training(Settings):
 @dataclass(frozen=True, kw_only=True)
 class PartRecipe(Settings):
     data: Data = field(default_factory=Data)
+    inputs: PartInputs = field(default_factory=PartInputs)
     projection: Projection = field(default_factory=Projection)
     augmentation: Augmentation = field(default_factory=Augmentation)
     network: Annotated[Patch | MultiScale, Field(discriminator="kind")] = field(
         default_factory=Patch
     )
+    recogniser: Recognition = field(default_factory=Recognition)
     sampling: Sampling = field(default_factory=Sampling)
     loss: Loss = field(default_factory=Loss)
     training: Training
+
+    def __post_init__(self) -> None:
+        if self.recogniser.any_pose and not self.data.aligned:
+            raise ValueError("recogniser.any_pose needs data.aligned")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +162,7 @@ def load_recipe(
         if earlier:
             stated = {} if str(name_or_path) in BUILT_IN else tables
             tables = stated | {name: own | stated.get(name, {}) for name, own in earlier.items()}
+        _settle_kind(tables)
         if base:
             _take_architecture(tables, base)
         for setting in settings:
@@ -170,27 +186,52 @@ def as_json(recipe: Recipe) -> dict[str, Any]:
 def _take_architecture(tables: dict[str, Any], base: dict[str, Any]) -> None:
     if (base["task"] == "scans") != _is_for_scans(tables):
         raise ValueError(f"it is not for {base['task']}, as the model to start from is")
+    tables |= {name: dict(base[name]) for name in ("network", "projection") if name in base}
+    training = tables.setdefault("training", {})
+    if "rate" not in training:
+        tables["training"] = _FINE_TUNING[base["task"]] | training
+    if base["task"] == "parts":
+        _take_inputs_of_parts(tables, base)
+        return
+    # These two are not architecture, so they are for the recipe to say.
     share = dict(tables.get("partition", {})).get("share", Partition.share)
-    spacing = dict(tables.get("inputs", {})).get("spacing")
-    tables |= {name: dict(base[name]) for name in _ARCHITECTURE if name in base}
-    if "partition" in base:  # these are not architecture, so they are for the recipe to say
-        tables["partition"]["share"] = share
-        tables["inputs"]["spacing"] = spacing
-        if "rate" not in (training := tables.setdefault("training", {})):
-            tables["training"] = _FINE_TUNING | training
-        if points := base.get("facts", {}).get("recipe", {}).get("crops", {}).get("points"):
-            tables.setdefault("crops", {}).setdefault("points", points)
-        if share == 1:
-            tables["network"]["kind"] = "mugnet"
+    tables["partition"] = base["partition"] | {"share": share}
+    tables["inputs"] = base["inputs"] | {"spacing": dict(tables.get("inputs", {})).get("spacing")}
+    if points := base.get("facts", {}).get("recipe", {}).get("crops", {}).get("points"):
+        tables.setdefault("crops", {}).setdefault("points", points)
+    if share == 1:
+        tables["network"]["kind"] = "mugnet"
+
+
+def _take_inputs_of_parts(tables: dict[str, Any], base: dict[str, Any]) -> None:
+    """The default network can gain fields if it has none, since their layers start at zero."""
+    own = {key: list(base["inputs"][key] or ()) for key in ("fields", "optional")}
+    if any(own.values()) or base["network"]["kind"] != "patch":
+        stated = tables.get("inputs", {})
+        if any(list(stated.get(key, names)) != names for key, names in own.items()):
+            raise ValueError(
+                "inputs cannot differ from those of the model to start from, which has "
+                f"fields = {own['fields']} and optional = {own['optional']}"
+            )
+        tables["inputs"] = stated | own
+
+
+def _settle_kind(tables: dict[str, Any]) -> None:
+    """Where the network's kind is not stated, the other tables tell scans from objects."""
+    network = tables.setdefault("network", {})
+    if not isinstance(network, dict) or "kind" in network:
+        return
+    if tables.keys() & {"crops", "partition", "rules"}:
+        network["kind"] = _SCAN_NETWORKS[0]
+    elif "inputs" not in tables or tables.keys() & {"projection", "augmentation", "sampling"}:
+        network["kind"] = "patch"
 
 
 def _is_for_scans(tables: dict[str, Any]) -> bool:
-    network = tables.get("network")
-    if tables.keys() & {"inputs", "crops", "partition", "rules"}:
-        network = tables.setdefault("network", {})
-        if isinstance(network, dict):
-            network.setdefault("kind", _SCAN_NETWORKS[0])
-    return isinstance(network, dict) and network.setdefault("kind", "patch") in _SCAN_NETWORKS
+    network = tables["network"]
+    if isinstance(network, dict) and "kind" not in network:
+        raise ValueError('set network.kind: "patch" for objects, or "mugnet" for scans')
+    return isinstance(network, dict) and network["kind"] in _SCAN_NETWORKS
 
 
 def _lay_over(tables: dict[str, Any], setting: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gridproj import las_codes as las
-from gridproj.features.objects import turn
+from gridproj.axes import turn
 from gridproj.training.augment.piece import Piece, any_angle, log_uniform, turned
 
 

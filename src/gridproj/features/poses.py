@@ -1,0 +1,68 @@
+"""The poses that a recogniser tells apart, and what it is shown."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gridproj._settings import Settings
+from gridproj.axes import AXES, UP_AXES, righting, turn
+from gridproj.features.samples import FORM, NORMAL, POINT, unsigned
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+RECOGNISED = 256  # points are enough to tell a category and a pose, if they are a random sample
+TURNS = 8  # about the up axis
+VIEW_FEATURES = 11
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recognition(Settings):
+    """What a model works out about an object before it labels the parts."""
+
+    any_pose: bool = False
+    """Find any rotation, and not only which axis is up. It needs thousands of aligned shapes."""
+    unknown_below: float = 0.0
+    """The probability that a category needs. An object with none so likely is unknown."""
+    views: int = 1
+    """The poses that each training shape is shown in. With none, the recogniser stays as it is."""
+    clutter: float = 0.0
+    """The share of those that show generated things of no category. It needs `any_pose`."""
+    others: int = 0
+    """Fine-tuning sets this: how many of the parent's categories it now takes for unknown."""
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.unknown_below < 1 and 0 <= self.clutter < 1 and self.views >= 0):
+            raise ValueError("unknown_below and clutter must be in [0, 1), and views 0 or more")
+        if self.clutter and not self.any_pose:
+            raise ValueError("clutter needs any_pose")
+
+
+@functools.cache
+def poses(up: str) -> NDArray[np.float32]:
+    """(6 * TURNS, 3, 3): the rotations from a data set's pose to each that a file may have.
+
+    Pose 0 changes nothing. Each run of TURNS shares its up: first `up`, then the two axes after it,
+    and then their opposites.
+    """
+    ups = [UP_AXES[first + (AXES.index(up) + i) % 3] for first in (0, 3) for i in range(3)]
+    turns = [turn(up, 360 * i / TURNS) for i in range(TURNS)]
+    return np.array([each @ righting(own, up).T for own in ups for each in turns], np.float32)
+
+
+def views(surfaces: NDArray[np.float32], rotations: NDArray[Any]) -> NDArray[np.float32]:
+    """(B, N, VIEW_FEATURES), from (B, N, 12) rows of `Sample.coarse` and a rotation for each B."""
+    table, turns = surfaces.transpose(0, 2, 1), rotations.transpose(0, 2, 1).astype(np.float32)
+    normals = unsigned(turns @ table[:, NORMAL])
+    columns = np.concatenate([3 * turns @ table[:, POINT], normals, 3 * table[:, FORM]], axis=1)
+    return np.ascontiguousarray(columns.transpose(0, 2, 1))
+
+
+def principal_axes(points: NDArray[Any]) -> NDArray[np.float64]:
+    """The rotation that lays centred points along the axes."""
+    axes = np.linalg.eigh((points.T @ points).astype(np.float64))[1]
+    return np.asarray(axes * np.linalg.det(axes))

@@ -1,0 +1,30 @@
+"""Labels any point of an object, from what the U-Net made of the nearest one that it saw."""
+
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+from gridproj.features.objects import HINTS
+from gridproj.features.samples import PLACEMENT_FEATURES
+from gridproj.nn.layers import Head, silent
+
+
+class Refiner(nn.Module):
+    """A small network that corrects that point's logits, by this one's own place and fields."""
+
+    def __init__(self, classes: int, width: int, fields: int) -> None:
+        super().__init__()
+        self.hints = nn.Linear(width, HINTS)
+        self.place = nn.Linear(PLACEMENT_FEATURES, HINTS, bias=False)
+        self.fields = silent(fields, HINTS) if fields else None
+        self.hidden, self.head = nn.Linear(HINTS, HINTS), Head(HINTS, classes)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, points: Mapping[str, Tensor]) -> Tensor:
+        hints = points["hints"]
+        x = hints[:, :, :HINTS] + self.place(points["placements"])
+        if self.fields is not None:
+            x = x + self.fields(points["fields"])
+        x = self.hidden(x.relu_()).relu_()
+        return hints[:, :, HINTS:] + self.head.scores(x, points["classes"])

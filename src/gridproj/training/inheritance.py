@@ -1,0 +1,78 @@
+"""Fine-tuning a model of parts on objects that it already knows, in whatever pose they come."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from gridproj.axes import UP_AXES
+from gridproj.datasets import Shape, ShapeSet
+from gridproj.features.fields import NORMALS, normals
+from gridproj.inference.parts import PartModel
+from gridproj.labels import Labels
+
+_TRIED = 12  # shapes of a category
+_AGREED = 0.7  # the share of their points; with less, the codes are the same only by chance
+_ENOUGH = 100  # shapes, to tell the pose that all share
+_ODDEST = 0.02  # the share of the shapes that may be called unknown
+
+
+def known_kinds(base: PartModel, shapes: ShapeSet) -> dict[str, str]:
+    """The model's name for each category whose codes it gives already."""
+    kinds = {}
+    for place, (name, codes) in enumerate(shapes.labels.categories.items()):
+        some = [shape for shape in shapes.shapes if shape.category == place][:_TRIED]
+        fitting = [own for own, parts in base.labels.categories.items() if {*codes} <= {*parts}]
+        for kind in sorted(fitting, key=lambda own: own.lower() != name.lower()):
+            found = np.concatenate(base.predict([shape.cloud for shape in some], kind))
+            truth = np.concatenate([shape.codes for shape in some])
+            if (found == truth)[np.isin(truth, codes)].mean() > _AGREED:
+                kinds[name] = kind
+                break
+    return kinds
+
+
+def with_names(base: PartModel, shapes: ShapeSet, kinds: dict[str, str]) -> ShapeSet:
+    """The parts of the known categories take the model's names, if they have only numbers."""
+    old, names = shapes.labels, dict(shapes.labels.names)
+    for code in (code for name in kinds for code in old.categories[name]):
+        if names[code] == str(code):
+            names[code] = base.labels.names[code]
+    return dataclasses.replace(shapes, labels=Labels(names, old.categories, old.ignored))
+
+
+class StoodUp(NamedTuple):
+    shapes: ShapeSet
+    """Each is turned to face as the model's own did."""
+    up: str
+    """The axis that most had up."""
+    probability: float
+    """The model gives nearly all of them at least this, for their category."""
+
+
+def stood_up(base: PartModel, shapes: ShapeSet, kinds: dict[str, str], aligned: bool) -> StoodUp:
+    """Shapes that are `aligned` all get the most typical of their rotations."""
+    names = [kinds[name] for name in shapes.labels.categories]
+    some = shapes.shapes[:: 1 + len(shapes.shapes) // _ENOUGH if aligned else 1]
+    found = [base.pose_of(shape.points, names[shape.category]) for shape in some]
+    rotations = np.array([each.rotation for each in found])
+    if aligned:
+        typical = np.einsum("aij,bij->a", rotations, rotations).argmax()
+        rotations = rotations[[typical] * len(shapes.shapes)]
+    ups = Counter(each.up(base.settings.network_up) for each in found)
+    return StoodUp(
+        dataclasses.replace(shapes, shapes=[*map(_turned, shapes.shapes, rotations)]),
+        max(UP_AXES, key=ups.__getitem__),
+        float(np.quantile([each.probability for each in found], _ODDEST)),
+    )
+
+
+def _turned(shape: Shape, rotation: np.ndarray) -> Shape:
+    fields = dict(shape.fields or {})
+    if own := normals(fields):
+        fields |= zip(NORMALS, (np.column_stack([*own.values()]) @ rotation).T, strict=True)
+    points = shape.points @ rotation.astype(np.result_type(shape.points, np.float32))
+    return shape._replace(points=points, fields=fields)
