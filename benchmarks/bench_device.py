@@ -32,7 +32,7 @@ def bench_the_u_nets(race, report):
     paper = gridproj.load_model("shapenet-paper", DEVICE, runtime="torch")
     parts = gridproj.load_model("shapenet-parts", DEVICE)
     images, points = (torch.from_numpy(each).to(DEVICE) for each in (images, clouds))
-    idx, category = torch.from_numpy(idx), torch.zeros(len(clouds), dtype=torch.long, device=DEVICE)
+    idx = torch.from_numpy(idx)
     calls = {
         "the paper's network, dense": lambda: paper.runtime.network.unet(
             images.permute(0, 3, 1, 2)
@@ -40,7 +40,6 @@ def bench_the_u_nets(race, report):
         "the paper's network, sparse": lambda: paper.runtime.network.unet.forward_sparse(
             points, idx
         ),
-        "the default network": lambda: parts(points, idx, category),
         "the default network, from points to labels": lambda: parts.predict(clouds),
     }
     seconds = race({name: finished(call) for name, call in calls.items()}, 5)
