@@ -1,18 +1,14 @@
 """aerial-lidar on surveys that it has not seen: its labels, and what faults in a scan cost it."""
 
-import sys
-
+import landscapes
 import numpy as np
 import pdal
 import pytest
 import sites
-from inputs import DATA, HERE
+from inputs import DATA
 
 import gridproj
 from gridproj import metrics
-
-sys.path.append(str(HERE.parent / "tests"))
-import landscapes
 
 
 @pytest.fixture(scope="module")

@@ -103,21 +103,6 @@ std::array<Floats, kReachFeatures> reach_of(const Neighbourhoods& found, int k, 
   return features;
 }
 
-std::array<Floats, kPlaneFeatures> plane_of(const Spread& spread, float sides) {
-  Floats least = splat(INFINITY), up = {}, below = {};
-  for (int a = 0; a < 3; ++a) {
-    const auto is_normal = spread.deviation[a] < least;
-    Floats along = {};
-    for (int b = 0; b < 3; ++b) along += spread.mean[b] * spread.axes[b][a];
-    least = min(least, spread.deviation[a]);
-    up = is_normal ? spread.axes[2][a] : up;
-    below = is_normal ? along : below;
-  }
-  const float fine = 20 * sides;
-  return {abs(up), asinh(least * spread.size * fine) / 2,
-          asinh((up < 0 ? below : -below) * fine) / 2, asinh(-spread.mean[2] * fine) / 2};
-}
-
 std::array<Floats, 3> normal_of(const Spread& spread) {
   std::array<Floats, 3> normal = {};
   Floats least = splat(INFINITY);
@@ -127,6 +112,18 @@ std::array<Floats, 3> normal_of(const Spread& spread) {
     for (int b = 0; b < 3; ++b) normal[b] = is_normal ? spread.axes[b][a] : normal[b];
   }
   return normal;
+}
+
+std::array<Floats, kPlaneFeatures> plane_of(const Spread& spread, float sides) {
+  const auto normal = normal_of(spread);
+  Floats least = splat(INFINITY), up = normal[2], below = {};
+  for (int a = 0; a < 3; ++a) {
+    least = min(least, spread.deviation[a]);
+    below += spread.mean[a] * normal[a];
+  }
+  const float fine = 20 * sides;
+  return {abs(up), asinh(least * spread.size * fine) / 2,
+          asinh((up < 0 ? below : -below) * fine) / 2, asinh(-spread.mean[2] * fine) / 2};
 }
 
 void write_rows(const Neighbourhoods& found, const auto& features, int stride, float* table) {

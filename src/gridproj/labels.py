@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 MOST_CODES = 1000
 IGNORED = -100  # the class number that torch's losses pass over
+NO_LABEL = {-1: "no label"}  # the code of NaN rows and of unknown objects, with its name
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ class Labels:
         order = self.codes.argsort()
         classes = order[self.codes.searchsorted(codes, sorter=order).clip(max=len(order) - 1)]
         return np.where(self.codes[classes] == codes, classes, IGNORED)
+
+    def categories_with(self, codes: Sequence[int]) -> list[str]:
+        """Those among whose parts all these codes are."""
+        return [name for name, parts in self.categories.items() if {*codes} <= {*parts}]
 
     def category(self, name: str) -> int:
         known = [each.lower() for each in self.categories]

@@ -10,6 +10,7 @@ from gridproj import ranks
 from gridproj.cli import common
 from gridproj.cli.common import Device, Force, Inputs, Json, Model, Seed, Threads, Units, Up
 from gridproj.io import WRITABLE
+from gridproj.labels import NO_LABEL
 
 _UNLIKE = 0.05  # the probability, for a category that was given, below which it is questioned
 
@@ -171,7 +172,7 @@ def _line(result: dict[str, Any]) -> str:
 
 def _shares(results: list[dict[str, Any]], names: dict[int, str]) -> list[str]:
     counts = sum((Counter(result["classes"]) for result in results), Counter[str]())
-    names = {-1: "no label"} | names
+    names = NO_LABEL | names
     return [
         f"  {100 * counts[code] / counts.total():5.1f}%  {code:>3}  {names.get(int(code), 'kept')}"
         for code in sorted(counts, key=int)

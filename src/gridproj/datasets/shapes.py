@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from gridproj import _checks
 from gridproj._extras import require_nn
-from gridproj.features.fields import NORMALS, normals
+from gridproj.features.fields import NORMALS, with_normals
 from gridproj.io import PointCloud, naming_file
 from gridproj.io.columns import COLOUR
 from gridproj.labels import Labels
@@ -45,7 +45,7 @@ class ShapeSet:
 
     def usual_fields(self) -> tuple[str, ...]:
         """Colour, normals and intensity, each if every shape has it and it is not all zero."""
-        every = [normals(shape.fields or {}) | dict(shape.fields or {}) for shape in self.shapes]
+        every = [with_normals(shape.fields or {}) for shape in self.shapes]
         found = list[str]()
         for names in COLOUR, NORMALS, ("intensity",):
             if all(own.keys() >= {*names} and any(own[n].any() for n in names) for own in every):

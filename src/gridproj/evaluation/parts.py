@@ -105,7 +105,7 @@ def evaluate(
 
 def _kind_of(labels: Labels, folder: str, codes: Sequence[int]) -> str:
     """The model's category of that name, or else the only one that has those codes."""
-    fitting = [name for name, parts in labels.categories.items() if {*codes} <= {*parts}]
+    fitting = labels.categories_with(codes)
     if len(fitting) == 1 and folder.lower() not in map(str.lower, labels.categories):
         return fitting[0]
     return list(labels.categories)[labels.category(folder)]

@@ -32,7 +32,7 @@ def raw_fields(cloud: PointCloud, inputs: Inputs) -> NDArray[np.float32]:
     if set(RETURNS) & set(inputs.names):
         fields = _returns(cloud) | fields
     if set(NORMALS) & set(inputs.names):
-        fields = normals(fields) | fields
+        fields = with_normals(fields)
     table = np.zeros((len(cloud), len(inputs.names)), np.float32)
     for column, name in zip(table.T, inputs.names, strict=True):
         if name in fields:
@@ -54,6 +54,11 @@ def normals(fields: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
         if (array := np.asarray(fields[known[name]])).shape[1:] == (3,):
             return dict(zip(NORMALS, array.T, strict=True))
     return {}
+
+
+def with_normals(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields, with any normals under the names NORMALS too."""
+    return normals(fields) | dict(fields)
 
 
 def _finite(values: Any, name: str, n: int) -> NDArray[Any]:

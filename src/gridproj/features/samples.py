@@ -82,7 +82,7 @@ class Sample:
         xyz = frame.points(points[drawn])
         neighbours, coarse, gaps = core.describe_surfaces(xyz[:count], _NEIGHBOURS, 1)
         kept = np.flatnonzero(~_is_lonely(xyz[:count], gaps))
-        if has_strays := len(kept) < len(coarse):
+        if len(kept) < len(coarse):
             place = np.full(len(coarse), -1, np.int32)
             place[kept] = np.arange(len(kept))
             neighbours, coarse = place[neighbours[kept]], coarse[kept]
@@ -94,7 +94,7 @@ class Sample:
         again = np.arange(count) % len(kept)
         coarse, neighbours = coarse.take(again, 0), neighbours.take(again, 0)
         sample = cls(frame, drawn[kept][again], coarse, neighbours, fine_rows, fine, owners)
-        if not has_strays and len(kept) == count:
+        if len(kept) == count:
             return sample
         mean = sample.points.mean(axis=0, dtype=np.float64)
         scale = 1 / radius(sample.points - mean)

@@ -14,7 +14,7 @@ import numpy as np
 
 from gridproj import las_codes, ranks
 from gridproj.axes import with_z_up
-from gridproj.features.fields import normals
+from gridproj.features.fields import with_normals
 from gridproj.inference.label_store import LabelStore
 from gridproj.inference.model import Model
 from gridproj.inference.scan_options import ScanOptions
@@ -24,6 +24,7 @@ from gridproj.io import PointCloud, format_of, labelled, naming_file
 from gridproj.io.columns import exactly, free_name
 from gridproj.io.output import check_output, save_figure
 from gridproj.io.units import has_unit
+from gridproj.labels import NO_LABEL
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -58,9 +59,7 @@ class Request:
     def is_taken(self, cloud: PointCloud, goes_to_las: bool) -> bool:
         """Whether a file's `classification` is no place for the model's labels."""
         is_las = goes_to_las or cloud.header.format == "las"
-        if (
-            self.model.task == "parts"
-        ):  # among an object's parts, 0 and 1 are labels, and -1 is none
+        if self.model.task == "parts":  # among parts, 0 and 1 are labels, and -1 is none
             return is_las or bool(np.any(cloud.fields.get("classification", -1) != -1))
         if not self.model.settings.las_codes:  # other programs would read them as LAS's
             return is_las or labelled.is_classified(cloud)
@@ -124,18 +123,7 @@ class OpenFile:
         result: dict[str, Any] = {"points": source.size, "left_out": source.size - len(found)}
         found = found if self.valid is None else found[:].with_nan_rows(self.valid)
         if isinstance(source, labelled.WholeFile) and self.target.suffix.lower() == ".png":
-            from gridproj import plot
-
-            cloud, up = source.cloud, self.request.options.get("up", "z")
-            cloud = PointCloud(
-                cloud.points, {"codes": found[:].unpacked()}, faces=cloud.faces
-            ).on_surface()
-            points = cloud.points
-            if "rotation" in self.facts:
-                points, up = points @ np.transpose(self.facts["rotation"]), model.settings.up
-            names = {-1: "no label"} | model.labels.names
-            figure = plot.cloud(with_z_up(points, up), cloud.fields["codes"], names=names)
-            save_figure(figure, self.target, overwrite)
+            self._draw(source.cloud, found[:].unpacked(), overwrite)
         else:
             for_nan = [] if self.valid is None else [-1]
             codes = np.unique([*model.labels.codes, *+self._classes, *for_nan])
@@ -151,6 +139,18 @@ class OpenFile:
             "doubtful": self._doubtful,
             **self.facts,
         }
+
+    def _draw(self, cloud: PointCloud, codes: NDArray[Any], overwrite: bool) -> None:
+        """Upright, and a mesh by its surface."""
+        from gridproj import plot
+
+        model, up = self.request.model, self.request.options.get("up", "z")
+        shown = PointCloud(cloud.points, {"codes": codes}, faces=cloud.faces).on_surface()
+        points, names = shown.points, NO_LABEL | model.labels.names
+        if "rotation" in self.facts:
+            points, up = points @ np.transpose(self.facts["rotation"]), model.settings.up
+        figure = plot.cloud(with_z_up(points, up), shown.fields["codes"], names=names)
+        save_figure(figure, self.target, overwrite)
 
     def _write_fields(self, found: Packed | LabelStore, field: str, overwrite: bool) -> list[str]:
         """Returns the other fields that it added."""
@@ -267,7 +267,7 @@ def _label_object(file: OpenFile) -> Packed:
     file.facts |= {name: getattr(result, name) for name in names}
     for name in "rotation", "up_vector":
         file.facts[name] = getattr(result, name).round(6).tolist()
-    inputs, fields = request.model.settings.inputs, normals(cloud.fields) | cloud.fields
+    inputs, fields = request.model.settings.inputs, with_normals(cloud.fields)
     file.facts["missing_fields"] = [name for name in inputs.optional if name not in fields]
     valid, codes = cloud.valid, np.unique(request.model.labels.codes if result.parts else [-1])
     file.valid = None if valid.all() else valid

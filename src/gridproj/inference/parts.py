@@ -10,7 +10,7 @@ import numpy as np
 
 from gridproj import _checks, ranks
 from gridproj._core import core
-from gridproj.axes import direction, righting
+from gridproj.axes import direction, nearest_axis, righting
 from gridproj.features.fields import encoded_fields
 from gridproj.features.objects import PartSettings
 from gridproj.features.samples import Sample
@@ -18,7 +18,7 @@ from gridproj.inference.model import Model, Runtime, is_many, softmax, without_n
 from gridproj.inference.recognition import Recognised, recognise
 from gridproj.inference.segmentation import Segmentation, with_nan_rows
 from gridproj.io.cloud import PointCloud, as_cloud
-from gridproj.labels import Labels
+from gridproj.labels import NO_LABEL, Labels
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -159,7 +159,7 @@ class PartModel(Model):
         cloud, valid = without_nan_rows(points)
         xyz = source = _checks.coordinates(cloud.points)
         fields = source_fields = encoded_fields(cloud, inputs := self.settings.inputs)
-        if (mesh := as_cloud(points)).faces is not None and mesh.face_areas().any():
+        if (mesh := as_cloud(points)).has_surface():
             count = max(self.settings.projection.points, inputs.detail or 0)
             surface = mesh.sample_surface(count, seed)
             source, source_fields = surface.points, encoded_fields(surface, inputs)
@@ -190,16 +190,17 @@ class PartModel(Model):
 
         core.parallel_for(-(-count // size) if parts else 0, label, threads)
         network_up = self.settings.network_up
+        up = thing.recognised.up(network_up)
         return Segmentation(
             with_nan_rows(codes, thing.valid, -1),
             with_nan_rows(confidence, thing.valid, 0),
-            self.labels.names | ({-1: "no label"} if thing.is_unknown else {}),
-            up=thing.recognised.up(network_up),
+            self.labels.names | (NO_LABEL if thing.is_unknown else {}),
+            up=nearest_axis(up),
             category=UNKNOWN if thing.is_unknown else name,
             nearest_category=name,
             category_probability=probability,
             rotation=righting(self.settings.up, network_up) @ rotation.T,
-            up_vector=rotation @ direction(network_up),
+            up_vector=up,
             parts=list(parts),
             probabilities=with_nan_rows(probabilities, thing.valid, 0),
         )

@@ -34,9 +34,9 @@ class Recognised(NamedTuple):
     rotation: NDArray[np.float64]
     """`points @ rotation` is in the pose that the U-Net knows."""
 
-    def up(self, network_up: str) -> str:
-        """The cloud's axis that is nearest to pointing up."""
-        return nearest_axis(self.rotation[:, AXES.index(network_up)])
+    def up(self, network_up: str) -> NDArray[np.float64]:
+        """The direction that points up in the cloud."""
+        return self.rotation @ direction(network_up)
 
 
 def recognise(
@@ -94,9 +94,9 @@ class _Search:
         found, each = self._run(rotations), np.arange(len(rotations))
         poses, turns = self.settings.poses, min(TURNS, len(self.settings.poses))
         logits = found["logits"].astype(np.float64)
-        logits = logits.reshape(*logits.shape[:2], -1, turns)[
-            :, :, : 1 if self.is_upright else None
-        ]
+        logits = logits.reshape(*logits.shape[:2], -1, turns)
+        if self.is_upright:
+            logits = logits[:, :, :1]
         unknown = found.get("unknown", np.full((len(logits), 1), -np.inf))[..., None, None]
         top = np.maximum(logits.max(axis=(1, 2, 3), keepdims=True), unknown)
         table = np.exp((logits - top).clip(min=-200))
@@ -110,9 +110,8 @@ class _Search:
             corrections = found["corrections"][each[:, None], pose]
             corrections[:, :, self.axis] *= not self.is_upright
             matrices += corrections
-        ups = (
-            matrices[:, :, self.axis] / np.linalg.norm(matrices[:, :, self.axis], axis=2)[..., None]
-        )
+        ups = matrices[:, :, self.axis]
+        ups = ups / np.linalg.norm(ups, axis=2, keepdims=True)
         sides = own.sum(axis=2)
         side = sides.argmax(axis=1)
         chosen = _orthonormal(np.stack([matrices[each, side], matrices[:, 0]]), self.axis)
@@ -151,9 +150,8 @@ class _Search:
         shares = support.max(axis=0) / support.max(axis=0).sum()
         category = int(shares.argmax()) if self.category is None else self.category
         rotation = candidates[support[:, category].argmax()]
-        probability = float(shares[category] * evidence.sum()) / len(
-            evidence
-        )  # the rest is unknown
+        known_share = evidence.sum() / len(evidence)
+        probability = float(shares[category] * known_share)
         return Recognised(category, probability, self._squared(rotation, start))
 
     def _squared(self, rotation: NDArray[Any], start: NDArray[Any]) -> NDArray[np.float64]:

@@ -20,6 +20,7 @@ from gridproj.inference.files import DOUBTFUL
 from gridproj.inference.model import Model
 from gridproj.io import labelled
 from gridproj.io.output import atomic_output
+from gridproj.labels import NO_LABEL
 from gridproj.plot import class_colours, from_above
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def write_report(
     Failed files come first, and then those with the greatest share of doubtful labels.
     """
     counts = sum((Counter(each.get("classes", {})) for each in results), Counter[str]())
-    known = {-1: "no label"} | model.labels.names
+    known = NO_LABEL | model.labels.names
     names = {code: known.get(int(code), "kept") for code in sorted(counts, key=int)}
     colours = class_colours([*map(int, names)], getattr(model.settings, "las_codes", False))
     side = int(np.clip((_PIXELS / len(results)) ** 0.5, _SMALLEST, _LARGEST))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,16 +23,20 @@ class ScanOptions:
     """As `ScanModel.predict` and `ScanModel.segment` describe them."""
 
     units: str | None = None
-    up: str | None = None
+    up: Any = None
+    """An axis or a vector. It is kept as text."""
     seed: int = 0
     tile: int | None = None
     keep: Sequence[int] = ()
     bands: Sequence[float] | None = None
     height: bool = False
 
+    def __post_init__(self) -> None:
+        if self.up is not None:
+            object.__setattr__(self, "up", as_text(self.up))
+
     def checked(self, settings: ScanSettings, classes: Sequence[int]) -> ScanOptions:
         """With the default tile filled in, or a ValueError."""
-        up = None if self.up is None else as_text(self.up)
         usual = _TILE_WITH_SUPERPOINTS if settings.has_superpoints else _TILE
         tile = _checks.integer(usual if self.tile is None else self.tile, "tile", 10_000)
         keep = sorted({*_checks.codes(self.keep, "the codes to keep").ravel().tolist()})
@@ -44,8 +49,7 @@ class ScanOptions:
                 f"heights need a model whose codes are LAS's, with {GROUND} for ground"
             )
         self.rules(settings)
-        seed = _checks.seed(self.seed)
-        return dataclasses.replace(self, up=up, seed=seed, tile=tile, keep=tuple(keep))
+        return dataclasses.replace(self, seed=_checks.seed(self.seed), tile=tile, keep=tuple(keep))
 
     def rules(self, settings: ScanSettings) -> Rules:
         """The model's, with the caller's bands of vegetation."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj import ranks
-from gridproj.axes import as_text, direction, nearest_axis
+from gridproj.axes import direction, nearest_axis
 from gridproj.features.scan_settings import ScanSettings
 from gridproj.inference.context import context_of
 from gridproj.inference.label_store import LabelStore
@@ -122,12 +122,11 @@ class ScanModel(Model):
         cloud, valid = without_nan_rows(points)
         if np.size(keep) and not isinstance(points, PointCloud):
             raise ValueError("keep needs a PointCloud, whose classification it takes")
-        up = None if up is None else as_text(up)
         options = ScanOptions(units, up, seed, tile, keep, bands, height)
         found = self.label_chunks(
             [cloud], len(cloud), options, threads=threads, on_progress=on_progress
         )[:].with_nan_rows(valid)
-        names, axis = self.labels.names, nearest_axis(direction(up or "z"))
+        names, axis = self.labels.names, nearest_axis(direction(options.up or "z"))
         return Segmentation(found.unpacked(), found.confidence, names, axis, None, found.heights)
 
     def label_chunks(
@@ -182,7 +181,7 @@ class ScanModel(Model):
     ) -> NDArray[np.int32]:
         """As `gridproj.superpoints`, but learned. Points that `predict` leaves out get -1."""
         cloud, valid = without_nan_rows(points)
-        ids, up = np.full(len(cloud), -1, np.int32), None if up is None else as_text(up)
+        ids = np.full(len(cloud), -1, np.int32)
         with self._staged([cloud], len(cloud), ScanOptions(units, up), None, threads) as scan:
             count = wanted_count(max(scan.inputs, 1), count, size)
             whole = cut_tile(scan, Box(), 0, context_of(scan, Box(), self.runtime, self.classes))

@@ -99,11 +99,12 @@ class PointCloud:
         areas: NDArray[np.float64] = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
         return np.nan_to_num(areas, posinf=0)
 
-    def on_surface(self, least: int = 10_000, seed: int = 0) -> PointCloud:
+    def has_surface(self) -> bool:
+        return self.faces is not None and bool(self.face_areas().any())
+
+    def on_surface(self, least: int = 10_000) -> PointCloud:
         """A sample of a mesh, with at least as many points as it has vertices; or else itself."""
-        if self.faces is None or not self.face_areas().any():
-            return self
-        return self.sample_surface(max(len(self), least), seed)
+        return self.sample_surface(max(len(self), least)) if self.has_surface() else self
 
     def sample_surface(self, count: int, seed: int = 0) -> PointCloud:
         """Points spread evenly over a mesh. Each has the fields of its face's nearest corner."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridproj.axes import UP_AXES
+from gridproj.axes import UP_AXES, nearest_axis
 from gridproj.datasets import Shape, ShapeSet
 from gridproj.features.fields import NORMALS, normals
 from gridproj.inference.parts import PartModel
@@ -25,7 +25,7 @@ def known_kinds(base: PartModel, shapes: ShapeSet) -> dict[str, str]:
     kinds = {}
     for place, (name, codes) in enumerate(shapes.labels.categories.items()):
         some = [shape for shape in shapes.shapes if shape.category == place][:_TRIED]
-        fitting = [own for own, parts in base.labels.categories.items() if {*codes} <= {*parts}]
+        fitting = base.labels.categories_with(codes)
         for kind in sorted(fitting, key=lambda own: own.lower() != name.lower()):
             found = np.concatenate(base.predict([shape.cloud for shape in some], kind))
             truth = np.concatenate([shape.codes for shape in some])
@@ -62,7 +62,7 @@ def stood_up(base: PartModel, shapes: ShapeSet, kinds: dict[str, str], aligned: 
     if aligned:
         typical = np.einsum("aij,bij->a", rotations, rotations).argmax()
         rotations = rotations[[typical] * len(shapes.shapes)]
-    ups = Counter(each.up(base.settings.network_up) for each in found)
+    ups = Counter(nearest_axis(each.up(base.settings.network_up)) for each in found)
     return StoodUp(
         dataclasses.replace(shapes, shapes=[*map(_turned, shapes.shapes, rotations)]),
         max(UP_AXES, key=ups.__getitem__),
