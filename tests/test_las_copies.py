@@ -204,7 +204,11 @@ def test_copc_is_not_promised(model, tmp_path):
     assert result["output"] == str(tmp_path / "out/a.laz")
 
 
-def test_ctrl_c_within_the_compressor_is_an_interruption(tmp_path, monkeypatch):
+def test_ctrl_c_within_the_compressor_is_an_interruption(tmp_path, monkeypatch, request):
+    # A shell starts a background job with this signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def interrupted(self, data):
         if self.tell() > 1000:
             os.kill(os.getpid(), signal.SIGINT)
