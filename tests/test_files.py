@@ -3,6 +3,8 @@
 import io
 import json
 import multiprocessing
+import os
+import signal
 import struct
 
 import laspy
@@ -143,6 +145,11 @@ def test_laz_reads_in_a_forked_worker(tmp_path):
     assert count_points(path) == 120_000
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(count_points, [path]).get(timeout=30) == 120_000
+    if not (child := os.fork()):  # as a web server forks, without multiprocessing
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(30)
+        os._exit(count_points(path) != 120_000)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _MOST_IN_A_BYTE = 5000  # points; even equal ones take more room than that
 _TAIL = 4  # bytes of a chunk, which its last point may leave unread
+_IMPORTER = os.getpid()
 
 
 class Chunks:
@@ -173,7 +174,8 @@ def _may_use_pool(threads: int | None) -> bool:
     """
     stated = os.environ.get("RAYON_NUM_THREADS", "")
     pool = int(stated) if stated.isdecimal() and int(stated) else _checks.threads(None)
-    return not multiprocessing.parent_process() and 1 < pool <= (threads or pool)
+    is_worker = multiprocessing.parent_process() or os.getpid() != _IMPORTER
+    return not is_worker and 1 < pool <= (threads or pool)
 
 
 @contextmanager
