@@ -5,6 +5,7 @@ Rows of points are multiplied by these matrices, as in `points @ matrix`.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,8 @@ def nearest_axis(vector: NDArray[Any]) -> str:
 
 def as_text(up: Direction) -> str:
     """As the command line takes it, and as a record of options holds it."""
+    if isinstance(up, str) and up in UP_AXES:
+        return up
     vector = direction(up)
     return nearest_axis(vector) if abs(vector).max() == 1 else ",".join(map(str, vector.tolist()))
 
@@ -63,13 +66,19 @@ def between(start: NDArray[Any], end: NDArray[Any]) -> NDArray[np.float64]:
 
 def righting(up: Direction, axis: str) -> NDArray[np.float64]:
     """The rotation that takes `up` to an axis. From another axis, it only exchanges coordinates."""
+    if isinstance(up, str) and up in UP_AXES:
+        return _exchange(up, axis).copy()
     nearest = nearest_axis(vector := direction(up))
+    return between(vector, direction(nearest)) @ _exchange(nearest, axis)
+
+
+@functools.cache
+def _exchange(nearest: str, axis: str) -> NDArray[np.float64]:
     own = AXES.index(nearest[-1])
     signs = np.ones(3)
     if "-" in nearest:
         signs[[own, own - 1]] = -1
-    exchange = np.roll(np.diag(signs), AXES.index(axis) - own, axis=1)
-    return between(vector, direction(nearest)) @ exchange
+    return np.roll(np.diag(signs), AXES.index(axis) - own, axis=1) + 0.0  # with no negative zero
 
 
 def with_z_up(points: NDArray[Any], up: Direction) -> NDArray[Any]:

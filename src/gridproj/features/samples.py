@@ -55,7 +55,7 @@ class Frame:
         with np.errstate(over="ignore"):
             axes = (axes / self.extent).clip(-1e9, 1e9)
         axes = (self.matrix.T @ axes + self.shift[:, None]).clip(-_OUTERMOST, _OUTERMOST)
-        return np.ascontiguousarray(axes.T, np.float32)
+        return np.stack(list(axes), axis=1, dtype=np.float32)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gridproj import _checks, ranks
 from gridproj._core import core
-from gridproj.axes import direction, nearest_axis, righting
+from gridproj.axes import as_text, nearest_axis, righting
 from gridproj.features.fields import encoded_fields
 from gridproj.features.objects import PartSettings
 from gridproj.features.samples import Sample
@@ -113,7 +113,7 @@ class PartModel(Model):
         self, clouds: Sequence[Any], categories: Sequence[Any], ups: Any, seed: Any, threads: Any
     ) -> list[Segmentation]:
         known = [None if name is None else self.labels.category(name) for name in categories]
-        ups = [None if up is None else direction(up) for up in ups]
+        ups = [None if up is None else as_text(up) for up in ups]
         seed, threads = _checks.seed(seed), ranks.threads(threads)
         size = 1 if self.device == "cpu" else _BATCH_ON_GPU
         batches: list[list[Segmentation]] = [[] for _ in range(0, len(clouds), size)]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from gridproj.features.objects import PartSettings
+from gridproj.features.objects import HINTS, PartSettings
 from gridproj.labels import Labels
 from gridproj.nn.multiscale import MultiScaleUNet
 from gridproj.nn.patch_unet import PatchUNet
@@ -81,7 +81,9 @@ class PartNetwork(nn.Module):
             logits = self.unet.on_windows(shapes["points"], shapes, classes)
         found = {"logits": logits.float() - 1e4 * (classes < 0).float()[:, None]}
         if self.refiner is not None:
-            found["hints"] = torch.cat([self.refiner.hints(features).float(), found["logits"]], 2)
+            hints = self.refiner.hints(features.reshape(-1, self.refiner.hints.in_features))
+            hints = hints.reshape(features.shape[0], -1, HINTS).float()
+            found["hints"] = torch.cat([hints, found["logits"]], 2)
         return found
 
     def refine(self, points: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -26,12 +26,12 @@ class _EdgeConvolution(nn.Module):
         self.place, self.out = nn.Linear(3, width // 2, bias=False), nn.Linear(width // 2, width)
 
     def forward(self, x: Tensor, blocks: Mapping[str, Tensor]) -> Tensor:
-        ends, half = self.ends(self.norm(x)).reshape(-1, self.width), self.width // 2
+        ends, half = self.ends(self.norm(x)), self.width // 2
         with torch.autocast(x.device.type, enabled=False):  # differences need the precision
             place = self.place(blocks["centres"].reshape(-1, 3) * 8)
         best = group_max(ends[:, :half] + place, blocks["neighbours"]) + ends[:, half:] - place
         change: Tensor = self.out(best.relu_())
-        return x + change.view_as(x)
+        return x + change
 
 
 class _PointConvolution(nn.Module):
@@ -46,8 +46,7 @@ class _PointConvolution(nn.Module):
         with torch.autocast(x.device.type, enabled=False):
             place = self.place(blocks["points"].reshape(-1, 3) * 24)
         best = group_max(self.offer(x) + place, blocks["nearest"]) - place
-        change: Tensor = self.out((best.to(x.dtype) + self.own(x)).relu_())
-        return x + change
+        return torch.addmm(x, (best.to(x.dtype) + self.own(x)).relu_(), self.out.weight.T)
 
 
 class _Attention(nn.Module):
@@ -63,18 +62,23 @@ class _Attention(nn.Module):
         nn.init.zeros_(last.weight)
 
     def forward(self, x: Tensor, bias: Tensor) -> Tensor:
+        """(B * T, width), with a (B, HEADS, T, T) bias on what each hears from each."""
         # On a CPU this trains almost twice as fast as scaled_dot_product_attention.
-        batch, size = x.shape[0], self.width // HEADS
-        q, k, v = self.qkv(x).reshape(batch, -1, 3, HEADS, size).permute(2, 0, 3, 1, 4).unbind()
+        batch, size = bias.shape[0], self.width // HEADS
+        q, k, v = (
+            each.reshape(batch, -1, HEADS, size).transpose(1, 2)
+            for each in self.qkv(x).split(self.width, 1)
+        )
         heard = ((q * size**-0.5) @ k.transpose(2, 3) + bias).softmax(3) @ v
-        x = self._add(x, self.out(heard.transpose(1, 2).reshape(batch, -1, self.width)))
-        return self._add(x, self.mlp(x))
+        x = self._add(x, self.out(heard.transpose(1, 2).reshape(-1, self.width)), batch)
+        return self._add(x, self.mlp(x), batch)
 
-    def _add(self, x: Tensor, change: Tensor) -> Tensor:
+    def _add(self, x: Tensor, change: Tensor, batch: int) -> Tensor:
         """Stochastic depth: in training, some clouds go without the change."""
         if not self.training:
             return x + change
-        return torch.addcmul(x, change, F.dropout(x.new_ones(len(x), 1, 1), _DROPPED))
+        kept = F.dropout(x.new_ones(batch, 1, 1), _DROPPED)
+        return x + (change.view(batch, -1, self.width) * kept).view_as(x)
 
 
 class PatchUNet(nn.Module):
@@ -159,7 +163,10 @@ class PatchUNet(nn.Module):
         return self.head.scores(self.features(blocks, category), classes)
 
     def features(self, blocks: Mapping[str, Tensor], category: Tensor | None) -> Tensor:
-        """(B, N, channels), which the head turns into logits."""
+        """(B, N, channels), which the head turns into logits.
+
+        Tables have two axes where they can, since a runtime fuses a layer with its bias only then.
+        """
         batch, width = blocks["down"].shape[0], self.width
         with torch.autocast(blocks["centres"].device.type, enabled=False):
             phases = blocks["centres"] @ self.fourier_frequencies
@@ -175,21 +182,21 @@ class PatchUNet(nn.Module):
         x = self.lift(group_max(self.pool(pixels), blocks["members"])).reshape(batch, -1, width)
         x = x + self.place(torch.cat([blocks["features"], phases.sin(), phases.cos()], 2))
         x = x + (self.category.weight[0] if category is None else self.category(category)[:, None])
-        x, bias = x.to(pixels.dtype), blocks["attention"].to(pixels.dtype)
+        x, bias = x.reshape(-1, width).to(pixels.dtype), blocks["attention"].to(pixels.dtype)
         x = self.quarters[0](self.edges_down(x, blocks), bias)
 
-        quarters = x.reshape(batch, -1, 4, width)
-        before = after = (quarters * blocks["shares"][..., None].to(x.dtype)).sum(2)
+        quarters = x.reshape(-1, 4, width)
+        before = after = (quarters * blocks["shares"].reshape(-1, 4, 1).to(x.dtype)).sum(1)
         for layer in self.patches:
             after = layer(after, blocks["patch_attention"].to(x.dtype))
-        x = (quarters + (after - before)[:, :, None]).reshape(batch, -1, width)
+        x = (quarters + (after - before)[:, None]).reshape(-1, width)
         x = self.edges_up(x, blocks)
         for layer in list(self.quarters)[1:]:
             x = layer(x, bias)
 
         up = blocks["up"].reshape(-1, PIXEL_FEATURES).to(pixels.dtype)
-        mixed = blocks["mix"].to(pixels.dtype) @ self.lower(x)
-        x = self.skip(torch.cat([pixels, up], 1)) + mixed.reshape(-1, _THICK)
+        mixed = blocks["mix"].to(pixels.dtype) @ self.lower(x).reshape(batch, -1, _THICK)
+        x = torch.addmm(mixed.reshape(-1, _THICK), torch.cat([pixels, up], 1), self.skip.weight.T)
         if self.fields is not None:
             x = x + fields[:, _THIN:]
         x = x.relu_()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor, nn
 
 from gridproj.features.objects import HINTS
@@ -22,9 +23,10 @@ class Refiner(nn.Module):
         nn.init.zeros_(self.head.bias)
 
     def forward(self, points: Mapping[str, Tensor]) -> Tensor:
-        hints = points["hints"]
-        x = hints[:, :, :HINTS] + self.place(points["placements"])
+        hints, logits = points["hints"][:, :, :HINTS], points["hints"][:, :, HINTS:]
+        placements = points["placements"].reshape(-1, PLACEMENT_FEATURES)
+        x = torch.addmm(hints.reshape(-1, HINTS), placements, self.place.weight.T)
         if self.fields is not None:
-            x = x + self.fields(points["fields"])
-        x = self.hidden(x.relu_()).relu_()
-        return hints[:, :, HINTS:] + self.head.scores(x, points["classes"])
+            x = x + self.fields(points["fields"].reshape(-1, self.fields.in_features))
+        x = self.hidden(x.relu_()).relu_().reshape(hints.shape[0], -1, HINTS)
+        return logits + self.head.scores(x, points["classes"])
