@@ -58,8 +58,8 @@ class Muon(torch.optim.AdamW):
         for _ in range(5):
             gram = x @ x.mT
             x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-        for weight, change in zip(weights, x.mT if tall > 1 else x, strict=True):
-            weight.mul_(1 - rate * decay).sub_(
-                change.reshape(weight.shape), alpha=rate * max(tall, 1) ** 0.5
-            )
+        changes = (x.mT if tall > 1 else x).to(ahead.dtype).reshape(gradients.shape).unbind()
+        torch._foreach_mul_(weights, 1 - rate * decay)
+        torch._foreach_sub_(weights, changes, alpha=rate * max(tall, 1) ** 0.5)
+        for weight in weights:
             weight.grad = None  # so that AdamW passes over it
