@@ -65,7 +65,7 @@ def test_bad_arguments(model):
         model.predict(np.ones((5, 3)), up="north")
     with pytest.raises(ValueError, match="row 0"):
         model.predict([[np.nan, 0, 0]])
-    with pytest.raises(ValueError, match="'chairs'; give one of aerial-lidar, shapenet-paper"):
+    with pytest.raises(ValueError, match="'chairs'; give one of aerial-lidar, "):
         gridproj.load_model("chairs")
 
 

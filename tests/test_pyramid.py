@@ -134,6 +134,31 @@ def test_an_embedder_of_any_number_of_levels_is_the_same_alone_or_in_a_batch(cou
     torch.testing.assert_close(torch.cat(alone), together[0], atol=1e-4, rtol=1e-4)
 
 
+def test_texture_is_the_mean_deviation_of_a_field_within_a_voxel():
+    rng, level = np.random.default_rng(0), Level(1, features=("texture",))
+    points, red = rng.random((500, 3)) * 3, rng.random((500, 1), np.float32)
+    inputs = ScanInputs(1, ("red",), levels=(level,), context=())
+    found = pyramid.point_pyramid(points, red, None, inputs, 1)
+    owners = found.voxels.of_point
+    expected = [abs(red[owners == i] - red[owners == i].mean()).mean() for i in range(27)]
+    np.testing.assert_allclose(0.02 * np.sinh(2 * found.arrays["inputs0"][:, 0]), expected, 1e-4)
+
+
+@torch.no_grad()
+def test_dropout_takes_a_layer_from_whole_pieces_and_only_in_training():
+    inputs = dataclasses.replace(INPUTS, levels=(Level(1),), context=())
+    own = pyramid.point_pyramid(town(200).points, np.zeros((200, 0), "f4"), None, inputs, 1)
+    batch = {name: torch.from_numpy(table) for name, table in pyramid.joined([own] * 40).items()}
+    batch["pieces0"] = torch.arange(40).repeat_interleave(len(own.voxels))
+    torch.manual_seed(0)
+    net = PointEmbedder(inputs.input_counts()[0], [8], [(1, 0)], dropout=0.5)
+    for weight in net.parameters():
+        weight.normal_()
+    for is_training, outcomes in (True, 2), (False, 1):
+        pieces = net.train(is_training)(batch)[0].reshape(40, -1)
+        assert len((torch.cdist(pieces, pieces, 1) < 0.1).unique(dim=0)) == outcomes
+
+
 def test_no_sensors_scale_matters():
     inputs = ScanInputs(fields=("intensity", "red"))
     found = [

@@ -48,7 +48,7 @@ def test_the_ranks_batches_make_up_one_processs(request, monkeypatch, kind, fixt
         if kind is PartTask:
             clouds = np.hstack([batch["shapes"]["points"], batch["views"]["points"]])
         else:
-            clouds = [each.centres for each in batch["grids"].voxels]
+            clouds = [grid.voxels.centres for grid in batch["grids"]]
         return [np.asarray(cloud).tobytes() for cloud in clouds]
 
     whole, shared = samples(), []

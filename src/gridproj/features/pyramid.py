@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _NEIGHBOURS, _MEMBERS = 16, 8
 _HEIGHT_UNIT = 0.1  # in sides
+_FAINT_TEXTURE = 0.02  # of a colour, whose range is 1
 _WIDEST_GAP = 2000  # in sides; float32 has too few digits for islands that are far apart
 
 
@@ -100,8 +101,8 @@ def _levels(
     points, by_height = scan_points(points), inputs.grid == "fixed"
     for i, level in enumerate(levels):
         grid = _Grid(points, inputs.metres(level.side), level.height, threads)
-        fields = grid.mean(fields)
-        arrays[f"inputs{i}"] = _inputs(grid, fields, level)
+        finer, fields = fields, grid.mean(fields)
+        arrays[f"inputs{i}"] = _inputs(grid, fields, finer, level)
         arrays[f"places{i}"] = _places(grid)
         arrays[f"neighbours{i}"] = grid.neighbours
         if grids:
@@ -112,7 +113,10 @@ def _levels(
     return grids, arrays
 
 
-def _inputs(grid: _Grid, fields: NDArray[np.float32], level: Level) -> NDArray[np.float32]:
+def _inputs(
+    grid: _Grid, fields: NDArray[np.float32], finer: NDArray[np.float32], level: Level
+) -> NDArray[np.float32]:
+    """`fields` are the voxels' own, and `finer` those of the points or voxels within them."""
     side = grid.side
     spans = [span for name, span in LOCAL_COLUMNS.items() if name in level.features]
     has_all = len(spans) == len(LOCAL_COLUMNS)
@@ -126,6 +130,9 @@ def _inputs(grid: _Grid, fields: NDArray[np.float32], level: Level) -> NDArray[n
         tables.append(core.column_heights(grid.centres, width * side, unit, grid.threads))
     if "fields" in level.features:
         tables.append(fields)
+    if "texture" in level.features:
+        deviations = grid.mean(abs(finer - fields.take(grid.of_point, 0)))
+        tables.append(np.arcsinh(deviations / _FAINT_TEXTURE) / 2)
     return core.side_by_side([np.empty((len(grid), 0), np.float32), *tables])
 
 

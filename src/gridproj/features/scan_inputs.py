@@ -9,7 +9,7 @@ from typing import Any, Literal
 from gridproj import _checks
 from gridproj._settings import Settings, with_tuples
 
-Feature = Literal["shape", "reach", "plane", "count", "fields"]
+Feature = Literal["shape", "reach", "plane", "count", "fields", "texture"]
 LOCAL_COLUMNS = {"shape": slice(0, 4), "reach": slice(4, 10), "plane": slice(10, 14)}
 """Where `core.describe_level` puts each feature of a voxel's neighbourhood."""
 WIDEST_MARGIN = 12  # times `ScanInputs.margin`, where points are sparse
@@ -42,12 +42,12 @@ class Level(Settings):
             raise ValueError(f"a level's width must be a multiple of 4, not {self.width}")
         if min(self.blocks) < 0:
             raise ValueError(f"a level's blocks cannot be negative, as in {self.blocks}")
-        if unknown := set(self.features) - {*LOCAL_COLUMNS, "count", "fields"}:
+        if unknown := set(self.features) - {*LOCAL_COLUMNS, "count", "fields", "texture"}:
             raise ValueError(f"unknown feature {min(unknown)!r}")
 
     def input_count(self, fields: int) -> int:
         counts = {name: span.stop - span.start for name, span in LOCAL_COLUMNS.items()}
-        counts |= {"count": 1, "fields": fields}
+        counts |= {"count": 1, "fields": fields, "texture": fields}
         heights = _HEIGHTS_IN_A_COLUMN * len(self.columns) + len(self.grounds)
         return sum(counts[name] for name in set(self.features)) + heights
 
@@ -86,6 +86,8 @@ class ScanInputs(Settings):
     starts in the middle of each scan."""
     spacing: tuple[float, float] | None = None
     """The least and greatest `point_spacing` to take, in metres. The default follows training's."""
+    square: bool = False
+    """Whether each tile is first turned about z, so that its main walls run along x and y."""
 
     def __post_init__(self) -> None:
         if self.voxel is not None:
@@ -97,6 +99,8 @@ class ScanInputs(Settings):
             raise ValueError(
                 "give some levels, and in them and then the context, each a greater side"
             )
+        if self.square and self.context:
+            raise ValueError("square turns each tile by itself, so it needs context = []")
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -23,8 +23,12 @@ class Classifier(Settings):
     depth: int = 4
     fusions: int = 1
     point_head: bool = True
+    dropout: float = 0.0
+    """The chance that a piece in training goes without a layer of the embedder."""
 
     def __post_init__(self) -> None:
+        if not 0 <= self.dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and less than 1, not {self.dropout}")
         _checks.integer(self.depth, "depth")
         _checks.integer(self.fusions, "fusions", 0)
         if _checks.integer(self.samples, "samples", 4, 1024) % 4:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gridproj._core import core
 from gridproj.features.scan_inputs import WIDEST_MARGIN
+from gridproj.features.walls import squaring
 from gridproj.inference.context import Context, context_near, context_of
 from gridproj.inference.model import Runtime
 from gridproj.inference.spill import Box
@@ -28,7 +29,10 @@ _FULLEST_MARGIN = 1_000_000  # points
 
 @dataclass(frozen=True)
 class Tile:
-    """Some of a scan's points, with those in a margin around them. Places are from the origin."""
+    """Some of a scan's points, with those in a margin around them.
+
+    Places are from the scan's origin, and turned about z if the model squares its tiles.
+    """
 
     points: NDArray[np.float64]
     """(n, 3): those that the networks see."""
@@ -137,6 +141,9 @@ def cut_tile(scan: StagedScan, box: Box, margin: float, context: Context | None)
     if context is not None:
         context = context_near(context, box.grown(margin), scan)
     points, fields = records["xyz"] - scan.origin, scan.scales.encode(records["fields"])
+    if inputs.square and len(points):
+        matrix = squaring(points, inputs.metres(1), scan.threads)
+        points, left_out["xyz"] = points @ matrix, left_out["xyz"] @ matrix
     return Tile(
         points, fields, records["row"], is_own, records["kept"], left_out, context, scan.threads
     )

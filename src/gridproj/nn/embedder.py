@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from gridproj.nn.layers import by_rows, group_max, rows_of
+
+MOST_PIECES = 256  # in a batch, that each have a chance of their own to go without a layer
 
 
 class Neighbourhood(nn.Module):
@@ -65,6 +68,8 @@ class PointEmbedder(nn.Module):
         blocks: each level's neighbourhood layers, before and after it hears from the coarser ones.
         outputs: the width of the head.
         context: the width of features from elsewhere, which the coarsest level takes.
+        dropout: the chance that a piece of a batch goes without a layer. For this, the pyramid
+            must have `pieces{i}`, the number of each voxel's piece, below `MOST_PIECES`.
     """
 
     def __init__(
@@ -74,8 +79,10 @@ class PointEmbedder(nn.Module):
         blocks: Sequence[Sequence[int]],
         outputs: int = 4,
         context: int = 0,
+        dropout: float = 0.0,
     ) -> None:
         super().__init__()
+        self.dropout = dropout
         inputs = [*inputs[:-1], inputs[-1] + context]
         self.levels = nn.ModuleList(
             _Level(*each) for each in zip(inputs, widths, blocks, [None, *widths[:-1]], strict=True)
@@ -95,13 +102,21 @@ class PointEmbedder(nn.Module):
             if context is not None and level is levels[-1]:
                 parts.append(context)
             x = by_rows(level.stem, torch.cat(parts, 1) if len(parts) > 1 else parts[0])
-            for block in level.before:
-                x = block(x, pyramid[f"places{i}"], pyramid[f"neighbours{i}"])
-            skips.append(x)
+            skips.append(x := self._through(level.before, x, pyramid, i))
         for i, level in reversed(list(enumerate(levels))):
             if level is not levels[-1]:
                 x = skips[i] + rows_of(levels[i + 1].up(x), pyramid[f"parents{i + 1}"])
-            for block in level.after:
-                x = block(x, pyramid[f"places{i}"], pyramid[f"neighbours{i}"])
+            x = self._through(level.after, x, pyramid, i)
         x = self.norm(x)
         return x, self.head(x).float()
+
+    def _through(
+        self, blocks: nn.ModuleList, x: Tensor, pyramid: Mapping[str, Tensor], level: int
+    ) -> Tensor:
+        for block in blocks:
+            changed = block(x, pyramid[f"places{level}"], pyramid[f"neighbours{level}"])
+            if self.training and self.dropout:
+                kept = F.dropout(x.new_ones(MOST_PIECES, 1), self.dropout)
+                changed = x.lerp(changed, rows_of(kept, pyramid[f"pieces{level}"]))
+            x = changed
+        return x

@@ -37,6 +37,7 @@ class ScanNetwork(nn.Module):
             [level.blocks for level in inputs.levels],
             _EMBEDDING if self.has_superpoints else classes,
             context_widths[0] if inputs.context else 0,
+            graph.dropout,
         )
         self.context, self.mugnet, self.point_head = None, None, None
         if inputs.context:

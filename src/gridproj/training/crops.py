@@ -15,13 +15,14 @@ from gridproj._core import core
 from gridproj._settings import Settings
 from gridproj.features.scan_inputs import ScanInputs
 from gridproj.labels import IGNORED
-from gridproj.training.augment import frame, sensor
+from gridproj.training.augment import frame, mixing, sensor
 from gridproj.training.augment.halls import with_hall
 from gridproj.training.augment.noise import with_noise
 from gridproj.training.augment.piece import Piece, log_uniform
 from gridproj.training.augment.terrain import on_terrain
 from gridproj.training.augment.wires import with_wires
 from gridproj.training.scenes.compose import generated_piece
+from gridproj.training.scenes.rooms import SHELL, room_piece
 from gridproj.training.stock import Stock
 from gridproj.training.survey import Survey, check_patterns
 from gridproj.training.targets import Targets
@@ -31,6 +32,10 @@ Change = Callable[[Piece, np.random.Generator], Piece]
 _KEPT_POINTS = 50_000_000  # in memory; other scans are read again
 _POINTS_IN_A_VOXEL = 2.5  # that a piece's middle has room for
 _LEAST_GROUND = 0.08  # of a piece's area
+_RARE = 0.01  # of the labelled points: a class with fewer is pasted into other pieces
+_THINGS = 6  # that are pasted at once
+_THING_POINTS, _THING_RADIUS = 1500, 20  # the most for each, with what is around it; in voxels
+_UNSQUARED, _SQUARE_TO = 0.15, 2.0  # the share of pieces, and the degrees for the others
 _AIRBORNE_VOXEL = 0.05  # metres: the least for a model of whole landscapes
 
 
@@ -67,6 +72,11 @@ class Cropping(Settings):
     uneven: float = 0.1
     noise: float = 0.15
     repeats: float = 0.05
+    light: float = 0.0
+    beams: float = 0.0
+    mix: float = 0.0
+    paste: float = 0.0
+    rooms: float = 0.0
     strips: float | None = None
     surface: float | None = None
     terrain: float | None = None
@@ -80,7 +90,15 @@ class Cropping(Settings):
         least = min(self.slope, self.jitter, self.sparsest, *self.favour.values())
         if self.points < 1 or not all(0 <= x < 1 for x in shares) or least < 0:
             raise ValueError("points and thin must be above 0, stretch below 1, and none negative")
-        for name in "hide", "edges", "uneven", "noise", "repeats", *_AIRBORNE_CHANCES:
+        for name in (
+            "hide",
+            "edges",
+            "uneven",
+            "noise",
+            "repeats",
+            *_RARER_CHANCES,
+            *_AIRBORNE_CHANCES,
+        ):
             if not 0 <= (getattr(self, name) or 0) <= 1:
                 raise ValueError(f"{name} is a chance, so it must be from 0 to 1")
 
@@ -101,9 +119,14 @@ class Cropping(Settings):
                 )
             suits = is_possible and inputs.metres(1) >= _AIRBORNE_VOXEL
             chances[name] = (usual if suits else 0) if given[name] is None else given[name]
+        if self.rooms and not (inputs.square and IGNORED not in map(targets.named, SHELL)):
+            raise ValueError(
+                f"crops.rooms needs inputs.square, and classes named {', '.join(SHELL)}"
+            )
         return chances
 
 
+_RARER_CHANCES = "light", "beams", "mix", "paste", "rooms"
 _AIRBORNE_CHANCES = {
     "strips": 0.1,
     "surface": 0.03,
@@ -131,6 +154,10 @@ class Crops:
             weights *= [factor if path.absolute().match(pattern) else 1 for path in paths]
         self.shares = weights / weights.sum()
         """How often each scan is drawn."""
+        rare = [
+            code for code, count in survey.counts.items() if count < _RARE * survey.counts.total()
+        ]
+        self._rare = [targets.any_of([code]) for code in rare]
 
     def draw(self, rng: np.random.Generator) -> tuple[Piece, Piece]:
         """A piece as wide as the context sees, and its middle."""
@@ -138,7 +165,7 @@ class Crops:
 
         def maybe(piece: Piece, *changes: tuple[float, Change]) -> Piece:
             for chance, change in changes:
-                if rng.random() < chance and len(changed := change(piece, rng)):
+                if chance and rng.random() < chance and len(changed := change(piece, rng)):
                     piece = changed
             return piece
 
@@ -146,6 +173,9 @@ class Crops:
         if piece is None:
             piece = maybe(
                 self._real(rng),
+                (how.mix, lambda own, _: mixing.half_and_half(own, self._real(rng), rng)),
+                (how.paste, self._with_rare_things),
+                (how.rooms, lambda own, _: room_piece(own, how.points, rng)),
                 (chances["surface"], sensor.as_surface),
                 (chances["halls"], with_hall),
                 (chances["terrain"], on_terrain),
@@ -158,7 +188,10 @@ class Crops:
             (how.edges, frame.with_edges),
         )
         piece = maybe(_ignored_if_groundless(piece), (how.noise, with_noise))
-        piece = frame.posed(piece, how.rotate, (how.stretch, how.stretch_up), how.slope, rng)
+        piece = maybe(piece, (how.light, sensor.in_other_light))
+        # Some buildings have walls in several directions, so some pieces are left at an angle.
+        rotate = _SQUARE_TO if self.inputs.square and rng.random() > _UNSQUARED else how.rotate
+        piece = frame.posed(piece, rotate, (how.stretch, how.stretch_up), how.slope, rng)
         piece = sensor.with_jitter(piece, how.jitter, rng) if how.jitter else piece
         wide = sensor.with_other_fields(piece, self.inputs.optional, how.hide, rng)
         piece = maybe(self._middle(wide), (how.repeats, sensor.with_repeats))
@@ -169,19 +202,37 @@ class Crops:
         reach = self.inputs.metres(self.inputs.reach) if self.inputs.context else 0
         return reach * log_uniform(rng, 0.16, 0.75)
 
-    def _real(self, rng: np.random.Generator) -> Piece:
-        """Half the time, a class is drawn for the middle."""
+    def _any_stock(self, rng: np.random.Generator) -> Stock:
         stock = None
         while stock is None:  # an empty scan has none
             stock = self._stock(
                 self.survey.scans.paths[rng.choice(len(self.shares), p=self.shares)]
             )
+        return stock
+
+    def _real(self, rng: np.random.Generator) -> Piece:
+        """Half the time, a class is drawn for the middle."""
+        stock = self._any_stock(rng)
         centre = int(rng.integers(len(stock.points)))
         if stock.centres and rng.random() < 0.5:
             centre = int(rng.choice(stock.centres[rng.integers(len(stock.centres))]))
         least = min(max(self.how.thin, self.how.sparsest / stock.density), 1)
         kept, points = least ** max(0.0, rng.uniform(-1, 1)), _POINTS_IN_A_VOXEL * self.how.points
-        return stock.cut(centre, kept, round(points), self._radius(rng), rng)
+        piece = stock.cut(centre, kept, round(points), self._radius(rng), rng)
+        if self.how.beams and rng.random() < self.how.beams:
+            fewer = sensor.with_fewer_beams(piece, stock.origin - stock.points[centre], rng)
+            piece = fewer if len(fewer) else piece
+        return frame.squared(piece, rng) if self.inputs.square else piece
+
+    def _with_rare_things(self, piece: Piece, rng: np.random.Generator) -> Piece:
+        things = []
+        for stock in (self._any_stock(rng) for _ in range(_THINGS)):
+            if rare := [rows for rows in stock.centres if stock.truth[rows[0]] in self._rare]:
+                centre = int(rng.choice(rare[rng.integers(len(rare))]))
+                around = stock.cut(centre, 1, _THING_POINTS, 0, rng)
+                around = around[around.radii < _THING_RADIUS * piece.voxel]
+                things.append(mixing.cut_out(around, stock.truth[centre]))
+        return mixing.with_things(piece, things, rng) if things else piece
 
     def _generated(self, rng: np.random.Generator) -> Piece | None:
         densest = 4 / self.inputs.metres(1) ** 2

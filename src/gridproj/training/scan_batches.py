@@ -9,6 +9,7 @@ from gridproj import ranks
 from gridproj.features import pyramid
 from gridproj.features.scan_settings import ScanSettings
 from gridproj.labels import IGNORED
+from gridproj.nn.embedder import MOST_PIECES
 from gridproj.training.crops import Crops
 from gridproj.training.machine import padded
 from gridproj.training.recipe import ScanRecipe
@@ -17,11 +18,22 @@ from gridproj.voxels import Voxels
 _LINKS = 3  # of each voxel's, in the contrastive loss
 
 
-class Grids:
-    """What the partition needs. Neither the loader nor Lightning moves a plain object."""
+class Grid:
+    """What the partition needs of a piece. Neither the loader nor Lightning moves a plain object.
 
-    def __init__(self, voxels: list[Voxels], truth: NDArray[Any], links: NDArray[Any]) -> None:
-        self.voxels, self.truth, self.links = voxels, truth, links
+    Attributes:
+        links: (2, e), some pairs of neighbours whose classes are both certain.
+    """
+
+    def __init__(self, voxels: Voxels, truth: NDArray[Any], classes: int, step: int) -> None:
+        self.voxels, self.truth = voxels, truth
+        ranks_taken = np.random.default_rng(step).choice(8, _LINKS, replace=False)
+        is_certain = (truth >= 0) & (truth < classes)
+        first, second = (
+            np.arange(len(truth)).repeat(_LINKS),
+            voxels.neighbours[:, ranks_taken].ravel(),
+        )
+        self.links = np.stack([first, second]).compress(is_certain[first] & is_certain[second], 1)
 
 
 class ScanBatches:
@@ -54,6 +66,8 @@ class ScanBatches:
 
         batch: dict[str, Any] = {"pyramid": _joined(fine)}
         batch["truth"], batch["is_rehearsed"] = self._labelled(truth)
+        if self.settings.network.dropout:
+            batch["pyramid"] |= _piece_numbers(fine, len(inputs.levels))
         if wide:
             links = [each.context_rows for each in fine if each.context_rows is not None]
             sizes = [len(each.voxels) for each in wide]
@@ -61,9 +75,11 @@ class ScanBatches:
             batch["context"] = _joined(wide)
             batch["context_truth"], batch["context_is_rehearsed"] = self._labelled(context_truth)
         if self.settings.has_superpoints:
-            neighbours = batch["pyramid"]["neighbours0"][: len(batch["truth"])]
-            links = self._links(neighbours, batch["truth"], step)
-            batch["grids"] = Grids([each.voxels for each in fine], batch["truth"], links)
+            own = np.split(batch["truth"], np.cumsum([len(each) for each in truth])[:-1])
+            classes = self.crops.targets.allowed.shape[1]
+            batch["grids"] = [
+                Grid(each.voxels, part, classes, step) for each, part in zip(fine, own, strict=True)
+            ]
             batch |= {"with_mugnet": done >= self.recipe.partition.share, "step": step}
         return batch
 
@@ -73,14 +89,15 @@ class ScanBatches:
         is_rehearsed = is_second & (self.rehearsal is not None)
         return np.where(is_rehearsed, IGNORED, np.concatenate(truths)), is_rehearsed
 
-    def _links(self, neighbours: NDArray[Any], truth: NDArray[Any], step: int) -> Any:
-        """(2, e): some pairs of neighbours whose classes are both certain."""
-        ranks_taken = np.random.default_rng(step).choice(8, _LINKS, replace=False)
-        links = np.stack([np.arange(len(truth)).repeat(_LINKS), neighbours[:, ranks_taken].ravel()])
-        is_certain = (truth >= 0) & (truth < self.crops.targets.allowed.shape[1])
-        return links[:, is_certain[links].all(axis=0)]
-
 
 def _joined(pyramids: list[pyramid.Pyramid]) -> dict[str, NDArray[Any]]:
     """No true row names one of the padding, so that changes no result."""
     return {name: padded(table) for name, table in pyramid.joined(pyramids).items()}
+
+
+def _piece_numbers(pyramids: list[pyramid.Pyramid], levels: int) -> dict[str, NDArray[Any]]:
+    numbers = np.arange(len(pyramids)) % MOST_PIECES
+    return {
+        f"pieces{i}": padded(numbers.repeat([len(each.arrays[f"places{i}"]) for each in pyramids]))
+        for i in range(levels)
+    }

@@ -10,15 +10,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from gridproj._core import core
 from gridproj.datasets.folder import split_folders
 from gridproj.datasets.scans import ScanData, ScanSet, load_scans
 from gridproj.datasets.shapes import EmptySplitError
 from gridproj.evaluation import NothingToScoreError
 from gridproj.evaluation.scans import evaluate_scans
+from gridproj.features.pyramid import joined_rows
 from gridproj.features.scan_settings import Rules, ScanSettings
 from gridproj.features.superpoints import graph_arrays, joined_graphs
 from gridproj.inference.scans import ScanModel
-from gridproj.inference.torch_runtime import TorchRuntime
+from gridproj.inference.torch_runtime import TorchRuntime, to_device
 from gridproj.labels import IGNORED
 from gridproj.las_codes import NOISE
 from gridproj.nn.layers import rows_of
@@ -163,32 +165,44 @@ class ScanTask:
         self, batch: Batch, features: Tensor, embedding: Tensor
     ) -> tuple[list[Tensor], Tensor, dict[str, Tensor] | None]:
         """The losses, the best logits that there are yet, and the graph if MuGNet has begun."""
-        grids, truth, partition = batch["grids"], batch["truth"], self.recipe.partition
+        truth, device = batch["truth"], batch["truth"].device
         logits, graph = self.trained["head"](features), None
         losses = [_SIDE_WEIGHT * self._loss(logits, truth)]
-        ends = np.cumsum([len(voxels) for voxels in grids.voxels])
-        vectors = np.split(embedding.detach().cpu().numpy(), ends[:-1])
-        ids = [partition.cut(*each) for each in zip(grids.voxels, vectors, strict=True)]
-        if partition.learned:
-            # Links stay within a scan, so the scans' superpoints need no distinct numbers.
-            push = cross_partition_weights(grids.links, grids.truth, np.concatenate(ids))
-            links, weights = (torch.from_numpy(a).to(truth.device) for a in (grids.links, push))
-            losses.append(contrastive_loss(embedding, links, self.recipe.loss.border * weights))
-        if batch["with_mugnet"] and self.network.mugnet is not None:
-            graphs = [
-                graph_arrays(voxels, own, self.recipe.network.samples, batch["step"])
-                for voxels, own in zip(grids.voxels, ids, strict=True)
-            ]
-            graph = {
-                name: torch.from_numpy(array).to(truth.device)
-                for name, array in joined_graphs(graphs).items()
-            }
+        with_mugnet = batch["with_mugnet"] and self.network.mugnet is not None
+        pushes, graphs = self._partitioned(batch, embedding.detach().cpu().numpy(), with_mugnet)
+        if self.recipe.partition.learned:
+            sizes = [len(grid.voxels) for grid in batch["grids"]]
+            links = joined_rows([grid.links.T for grid in batch["grids"]], sizes).T.copy()
+            weights = self.recipe.loss.border * to_device(np.concatenate(pushes), device)
+            losses.append(contrastive_loss(embedding, to_device(links, device), weights))
+        if with_mugnet:
+            graph = {name: to_device(a, device) for name, a in joined_graphs(graphs).items()}
             found = self.network.classify(graph | {"features": features})
             losses.append(self._loss(logits := found["logits"], truth, self.recipe.loss.iou))
             if self.network.point_head is not None:
                 coarse = rows_of(found["superpoint_logits"], graph["ids"])
                 losses.append(_SIDE_WEIGHT * self._loss(coarse, truth))
         return losses, logits, graph
+
+    def _partitioned(
+        self, batch: Batch, embedding: NDArray[np.float32], with_graphs: bool
+    ) -> tuple[list[Any], list[Any]]:
+        """Each piece's weights for its links, and its graph. A GPU waits for this."""
+        grids, partition = batch["grids"], self.recipe.partition
+        vectors = np.split(embedding, np.cumsum([len(grid.voxels) for grid in grids])[:-1])
+        pushes: list[Any] = [None] * len(grids)
+        graphs = pushes.copy()
+
+        def cut(i: int) -> None:
+            grid, samples = grids[i], self.recipe.network.samples
+            ids = partition.cut(grid.voxels, vectors[i])
+            if partition.learned:
+                pushes[i] = cross_partition_weights(grid.links, grid.truth, ids)
+            if with_graphs:
+                graphs[i] = graph_arrays(grid.voxels, ids, samples, batch["step"])
+
+        core.parallel_for(len(grids), cut, torch.get_num_threads())
+        return pushes, graphs
 
     def validate(self) -> dict[str, Any] | None:
         if self.val is None:

@@ -26,6 +26,7 @@ class Stock:
     """Its points are sorted into cells, the lowest first, and the cells are sorted by x.
 
     Attributes:
+        origin: where that of the file lies among its points.
         density: the points over a square metre of the area that has any.
         centres: some rows of each target that is one class alone.
     """
@@ -53,7 +54,8 @@ class Stock:
         with naming_file(path):
             fields = encoded_fields(cloud, inputs)
 
-        points = cloud.points - np.median(cloud.points[:: 1 + len(cloud) // 1000], axis=0)
+        self.origin = -np.median(cloud.points[:: 1 + len(cloud) // 1000], axis=0)
+        points = cloud.points + self.origin
         side = _CELL * inputs.metres(inputs.context[0].side if inputs.context else 10)
         cell, centres, sizes = core.voxelize(points, [side] * 3, 1)
         by_x = centres[:, 0].argsort()

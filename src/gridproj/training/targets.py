@@ -48,6 +48,7 @@ class Targets:
     ) -> None:
         own = {code: number for number, code in enumerate(learned.names)}
         self._class_of = own | {code: own[whole] for code, whole in banded.items()}
+        self._named = {name.lower(): own[code] for code, name in learned.names.items()}
         self.las_codes = las_codes
         self._stand_ins = _STAND_INS if las_codes else {}
         generated = [codes for choices in self._stand_ins.values() for codes in choices]
@@ -68,6 +69,10 @@ class Targets:
         """The target for a generated point of a LAS class, or IGNORED if the model has none."""
         choices = (self.any_of(codes) for codes in self._stand_ins.get(code, []))
         return next((target for target in choices if target != IGNORED), IGNORED)
+
+    def named(self, name: str) -> int:
+        """The target for the class of that name, in lower case, or IGNORED if there is none."""
+        return self._named.get(name, IGNORED)
 
     def allowing(self, code: int) -> NDArray[np.bool_]:
         """(targets,): those that a point of a LAS class could have."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from gridproj import las_codes as las
 from gridproj.axes import turn
+from gridproj.features.walls import squaring
 from gridproj.training.augment.piece import Piece, any_angle, log_uniform, turned
 
 
@@ -25,6 +26,12 @@ def posed(
     matrix[:2, 2] = (
         slope * max(0, rng.uniform(-0.6, 1)) * rng.random() * turn("z", rng.uniform(0, 360))[0, :2]
     )
+    return piece.moved(piece.points @ matrix)
+
+
+def squared(piece: Piece, rng: np.random.Generator) -> Piece:
+    """With its main walls along the axes, either way round."""
+    matrix = squaring(piece.points, piece.voxel, 1) @ turn("z", 90 * int(rng.integers(4)))
     return piece.moved(piece.points @ matrix)
 
 

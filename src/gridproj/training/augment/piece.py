@@ -75,11 +75,17 @@ class Piece:
         self, points: NDArray[Any], like: NDArray[Any], truth: int | NDArray[Any]
     ) -> Piece:
         """With more points, which have the fields of the rows `like`."""
+        truths = np.full(len(points), truth, np.int16)
+        return self.joined(
+            dataclasses.replace(self, points=points, fields=self.fields[like], truth=truths)
+        )
+
+    def joined(self, other: Piece) -> Piece:
         return dataclasses.replace(
             self,
-            points=np.vstack([self.points, points]),
-            fields=np.vstack([self.fields, self.fields[like]]),
-            truth=np.concatenate([self.truth, np.full(len(points), truth, np.int16)]),
+            points=np.vstack([self.points, other.points]),
+            fields=np.vstack([self.fields, other.fields]),
+            truth=np.concatenate([self.truth, other.truth]),
         )
 
     def heights_near(self, places: NDArray[Any], count: int = 8) -> NDArray[np.float64]:

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
 
 from gridproj._core import core
 from gridproj.io.columns import COLOUR
 from gridproj.training.augment.piece import Piece, any_angle, log_uniform, turned
+
+_BEAM_DEGREES = 0.3, 0.55  # between the beams of a sensor that has 64
 
 
 def with_offset_strip(piece: Piece, rng: np.random.Generator) -> Piece:
@@ -72,6 +77,28 @@ def with_other_fields(
             column *= brightness
     if piece.returns() and rng.random() < hide / 4:  # some sensors report echoes of anything
         fields[rng.random(len(piece)) < rng.random() ** 2, rng.choice(piece.returns())] = 1
+    return dataclasses.replace(piece, fields=fields)
+
+
+def with_fewer_beams(piece: Piece, scanner: NDArray[Any], rng: np.random.Generator) -> Piece:
+    """One beam in two, three or four, of a spinning LiDAR at (3,) `scanner`."""
+    x, y, z = (piece.points - scanner).T
+    elevations = np.degrees(np.arctan2(z, np.sqrt(x * x + y * y)))
+    beams = np.floor(elevations / rng.uniform(*_BEAM_DEGREES) + 4 * rng.random())
+    return piece[beams % rng.choice([2, 2, 2, 3, 4]) == 0]
+
+
+def in_other_light(piece: Piece, rng: np.random.Generator) -> Piece:
+    """Another hue, saturation, white balance and contrast."""
+    columns = [i for i, name in enumerate(piece.names) if name in COLOUR]
+    if len(columns) < len(COLOUR):
+        return piece
+    grey = np.full((3, 3), 1 / 3)
+    hue = Rotation.from_rotvec(np.full(3, rng.normal(0, 0.2))).as_matrix()
+    matrix = (grey + (hue - grey) * log_uniform(rng, 0.6, 1.5)) * rng.normal(1, 0.05, 3)
+    fields = piece.fields.copy()
+    colours = (fields[:, columns] @ matrix.astype(np.float32)).clip(0, 1)
+    fields[:, columns] = colours ** log_uniform(rng, 0.7, 1.4)
     return dataclasses.replace(piece, fields=fields)
 
 

@@ -1,0 +1,33 @@
+"""Makes new scenes out of two scans, so that a network cannot learn each one by heart."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gridproj.axes import turn
+from gridproj.training.augment.piece import Piece, any_angle, turned
+
+_LOW = 5  # the percentile of the heights that is taken for the level of the ground
+
+
+def half_and_half(piece: Piece, other: Piece, rng: np.random.Generator) -> Piece:
+    """One piece on each side of a line near the origin, standing at the same level."""
+    rise = np.percentile(piece.points[::7, 2], _LOW) - np.percentile(other.points[::7, 2], _LOW)
+    other = other.moved(np.add(other.points, [0, 0, rise]))
+    angle, offset = any_angle(rng), piece.voxel * rng.uniform(-15, 15)
+    own, others = (turned(each.points, angle)[0] < offset for each in (piece, other))
+    return piece[own].joined(other[~others])
+
+
+def cut_out(around: Piece, target: int) -> Piece:
+    """The points of one class in a small piece, with their heights over its ground."""
+    thing = around[around.truth == target]
+    return thing.moved(thing.points - [0, 0, around.points[:, 2].min()])
+
+
+def with_things(piece: Piece, things: list[Piece], rng: np.random.Generator) -> Piece:
+    """Each thing is turned, and stood on one of the lowest points, which are mostly ground."""
+    lowest = piece.points[piece.points[:, 2] <= np.percentile(piece.points[::7, 2], 30)]
+    for thing, place in zip(things, rng.choice(lowest, len(things)), strict=True):
+        piece = piece.joined(thing.moved(thing.points @ turn("z", rng.uniform(0, 360)) + place))
+    return piece

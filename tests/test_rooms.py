@@ -1,0 +1,115 @@
+"""Squaring a scan, and the generated rooms and mixed scenes that a model of rooms trains on."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from gridproj.features.scan_inputs import ScanInputs
+from gridproj.features.walls import squaring
+from gridproj.io.columns import COLOUR
+from gridproj.labels import IGNORED, Labels
+from gridproj.training.augment import mixing, sensor
+from gridproj.training.augment.piece import Piece
+from gridproj.training.crops import Cropping
+from gridproj.training.scenes.rooms import room_piece
+from gridproj.training.targets import Targets
+
+NAMES = ["floor", "wall", "ceiling", "table"]
+FLOOR, WALL, CEILING, TABLE = range(4)
+TARGETS = Targets(Labels(dict(enumerate(NAMES)), {}, []), {}, [], False)
+RNGS = range(12)
+
+
+def corner(n=6000):
+    """A floor, two walls and a table top, as a camera at the origin sees them."""
+    rng = np.random.default_rng(0)
+    truth = rng.choice([FLOOR, WALL, TABLE], n, p=[0.45, 0.45, 0.1]).astype(np.int16)
+    points = rng.uniform([-2, -2, -1.4], [2, 2, 1], (n, 3))
+    points[truth == FLOOR, 2] = -1.4
+    points[truth == WALL, rng.integers(2, size=(truth == WALL).sum())] = 2
+    points[truth == TABLE] = points[truth == TABLE] * [0.3, 0.2, 0] - [0, 0, 0.65]
+    colours = rng.uniform(0.2, 0.8, (4, 3)).astype(np.float32)[truth]
+    return Piece(points, colours, truth, COLOUR, TARGETS, 0.04, 300)
+
+
+VIEW = corner()
+
+
+@given(st.floats(-180, 180))
+def test_squaring_brings_the_walls_back_to_the_axes(degrees):
+    turn = Rotation.from_euler("z", degrees, degrees=True).as_matrix()
+    matrix = squaring(VIEW.points @ turn + [5e5, 4e6, 0], 0.04, 1)
+    assert matrix[0, 0] > 0.7
+    assert abs(turn @ matrix).max(axis=1) == pytest.approx(1, abs=2e-4)  # about a degree
+
+
+@pytest.mark.parametrize("points", [np.zeros((1, 3)), np.arange(90).reshape(-1, 3) * [0.0, 0, 1]])
+def test_a_scan_with_no_walls_is_not_turned(points):
+    assert np.array_equal(squaring(points, 0.04, 1), np.eye(3))
+
+
+def test_generated_rooms_have_a_floor_below_upright_walls_and_a_ceiling_above():
+    rooms = [room_piece(VIEW, 8000, np.random.default_rng(seed)) for seed in RNGS]
+    for room in rooms:
+        heights = room.points[:, 2]
+        assert abs(np.percentile(heights[room.truth == FLOOR], 25)) < 0.03
+        assert (heights[room.truth == CEILING] > 0.75).all()
+        assert room.fields.shape == (len(room), 3)
+        if len(walls := room.points[room.truth == WALL]) > 500:
+            around = walls[KDTree(walls).query(walls[:200], 12)[1]]
+            normals = np.linalg.svd(around - around.mean(axis=1, keepdims=True))[2][:, 2]
+            assert np.median(abs(normals[:, 2])) < 0.2
+    assert set(np.concatenate([room.truth for room in rooms])) == {IGNORED, *range(4)}
+
+
+def test_rooms_need_their_classes_and_squaring():
+    unnamed = Targets(Labels({1: "floor", 2: "2"}, {}, []), {}, [], False)
+    for is_square, targets in (True, unnamed), (False, TARGETS):
+        with pytest.raises(ValueError, match="classes named floor, wall, ceiling"):
+            Cropping(rooms=0.1).chances(ScanInputs(0.04, (), context=(), square=is_square), targets)
+
+
+def test_two_mixed_scans_stand_on_one_floor_and_do_not_overlap():
+    other = Piece(
+        VIEW.points + 7 * np.eye(3)[2], 0 * VIEW.fields, VIEW.truth, COLOUR, TARGETS, 1, 1
+    )
+    for seed in RNGS:
+        mixed = mixing.half_and_half(VIEW, other, np.random.default_rng(seed))
+        distances, rows = KDTree(VIEW.points).query(mixed.points)
+        assert distances.max() < 1e-9
+        assert sorted(rows) == list(range(len(VIEW)))
+        assert np.array_equal(mixed.truth, VIEW.truth[rows])
+        assert 0.05 < mixed.fields.any(axis=1).mean() < 0.95
+
+
+def test_a_pasted_thing_keeps_its_height_over_the_floor():
+    table, bare = mixing.cut_out(VIEW, TABLE), VIEW[VIEW.truth != TABLE]
+    pasted = mixing.with_things(bare, [table, table], np.random.default_rng(0))
+    assert pasted.points[pasted.truth == TABLE, 2] == pytest.approx(-0.65)
+    assert len(pasted) == len(bare) + 2 * len(table)
+
+
+def test_other_light_changes_only_colour_and_keeps_it_in_range():
+    for seed in RNGS:
+        lit = sensor.in_other_light(VIEW, np.random.default_rng(seed))
+        assert np.array_equal(lit.points, VIEW.points)
+        assert 0 <= lit.fields.min() < lit.fields.max() <= 1
+        assert 0 < abs(lit.fields - VIEW.fields).mean() < 0.2
+
+
+def test_fewer_beams_leaves_out_whole_rings():
+    elevations, bearings = np.meshgrid(np.radians(np.arange(64) * 0.42 - 25), np.arange(100))
+    rays = np.stack([np.cos(bearings), np.sin(bearings), np.tan(elevations)], axis=2)
+    scanner = np.array([3, -4, 1.7])
+    points = rays.reshape(-1, 3) * np.random.default_rng(0).uniform(3, 50, (6400, 1)) + scanner
+    beams = np.tile(np.arange(64, dtype=np.int16), 100)
+    sweep = Piece(points, np.zeros((6400, 0), np.float32), beams, (), TARGETS, 0.1, 10)
+    for seed in RNGS:
+        counts = np.bincount(
+            sensor.with_fewer_beams(sweep, scanner, np.random.default_rng(seed)).truth
+        )
+        assert set(counts) == {0, 100}
+        assert 12 <= (counts > 0).sum() <= 38
