@@ -82,11 +82,17 @@ class ScanNetwork(nn.Module):
     def classify(self, graph: Mapping[str, Tensor]) -> Tensors:
         """`logits` of the voxels and `superpoint_logits`, from `graph_arrays` and `features`."""
         assert self.mugnet is not None
-        features, ids = graph["features"], graph["ids"]
+        features, ids, edges = (
+            graph["features"].float(),
+            graph["ids"],
+            graph["edges"].transpose(0, 1),
+        )
         points = torch.cat([rows_of(features, graph["samples"]), graph["places"]], 2)
-        superpoints = self.mugnet.features(points, graph["edges"].transpose(0, 1), graph["borders"])
-        coarse = self.mugnet.head(superpoints).float()
-        logits = rows_of(coarse, ids)
-        if self.point_head is not None:
-            logits = logits + self.point_head(features, superpoints, ids)
+        # Each graph has a size of its own. For bfloat16, a CPU compiles and keeps kernels by size.
+        with torch.autocast("cpu", enabled=False):
+            superpoints = self.mugnet.features(points, edges, graph["borders"])
+            coarse = self.mugnet.head(superpoints).float()
+            logits = rows_of(coarse, ids)
+            if self.point_head is not None:
+                logits = logits + self.point_head(features, superpoints, ids)
         return {"logits": logits, "superpoint_logits": coarse}

@@ -140,11 +140,12 @@ class ScanTask:
             logits = context["logits"][: len(batch["context_truth"])]
             losses.append(_SIDE_WEIGHT * self._loss(logits, batch["context_truth"], iou))
             guesses.append((logits, batch["context_is_rehearsed"]))
-        embedded = {name: rows[: len(truth)] for name, rows in self.network.embed(arrays).items()}
+        padded = self.network.embed(arrays)
         if self.model.settings.has_superpoints:
-            more, logits, graph = self._superpoint_losses(
-                batch, embedded["features"], embedded["embedding"]
-            )
+            padded["logits"] = self.trained["head"](padded["features"])
+        embedded = {name: rows[: len(truth)] for name, rows in padded.items()}
+        if self.model.settings.has_superpoints:
+            more, logits, graph = self._superpoint_losses(batch, **embedded)
             losses += more
         else:
             logits = embedded["logits"]
@@ -162,12 +163,11 @@ class ScanTask:
         return class_loss(logits, truth, self.allowed, self.weights, iou_weight)
 
     def _superpoint_losses(
-        self, batch: Batch, features: Tensor, embedding: Tensor
+        self, batch: Batch, features: Tensor, embedding: Tensor, logits: Tensor
     ) -> tuple[list[Tensor], Tensor, dict[str, Tensor] | None]:
         """The losses, the best logits that there are yet, and the graph if MuGNet has begun."""
         truth, device = batch["truth"], batch["truth"].device
-        logits, graph = self.trained["head"](features), None
-        losses = [_SIDE_WEIGHT * self._loss(logits, truth)]
+        losses, graph = [_SIDE_WEIGHT * self._loss(logits, truth)], None
         with_mugnet = batch["with_mugnet"] and self.network.mugnet is not None
         pushes, graphs = self._partitioned(batch, embedding.detach().cpu().numpy(), with_mugnet)
         if self.recipe.partition.learned:
