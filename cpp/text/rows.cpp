@@ -5,9 +5,13 @@
 #include <cmath>
 #include <string>
 
+#if !defined(__cpp_lib_to_chars)  // Clang's library, whose from_chars reads no floats
+#include <locale.h>
 #if defined(__APPLE__)
 #include <xlocale.h>
+#endif
 
+#include <cerrno>
 #include <cstdlib>
 #endif
 
@@ -22,14 +26,19 @@ bool ends_line(char c) { return c == '\n' || c == '\r'; }
 
 // Whether all of the text is one number. It is correctly rounded, and the locale has no say.
 bool parse_number(std::string_view text, double& value) {
-#if defined(__APPLE__)  // whose C++ library reads no floats before macOS 26
-  const std::string copy(text);
-  char* end;
-  value = strtod_l(copy.c_str(), &end, nullptr);
-  return end == copy.c_str() + copy.size();
-#else
+#if defined(__cpp_lib_to_chars)
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   return error == std::errc() && end == text.data() + text.size();
+#else
+  static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
+  const std::string copy(text);
+  const bool is_lenient =
+      copy.find_first_of("+ \t\n\v\f\r") == 0 || copy.find_first_of("xX") != copy.npos;
+  char* end;
+  errno = 0;
+  value = strtod_l(copy.c_str(), &end, plain);
+  const bool is_out_of_range = errno == ERANGE && (value == 0 || std::isinf(value));
+  return end == copy.c_str() + copy.size() && !is_lenient && !is_out_of_range;
 #endif
 }
 
