@@ -10,13 +10,19 @@ import numpy as np
 import pyproj
 import pytest
 import tifffile
+from clouds import MAP_ORIGIN
 from command import assert_one_line_error, run
+from hypothesis import given
+from hypothesis import strategies as st
 from matplotlib.image import imread
+from scipy import ndimage
+from scipy.interpolate import LinearNDInterpolator
 
 import gridproj
+from gridproj._core import core
 from gridproj.inference.rasters import write_raster
 from gridproj.inference.spill import Box
-from gridproj.inference.surfaces import Surfaces
+from gridproj.inference.surfaces import Surfaces, _dilated
 
 ORIGIN = np.array([600_000, 6_500_000, 0])
 OWN_CRS = "+proj=tmerc +lon_0=7.3 +k=0.9997 +x_0=123456 +ellps=GRS80 +units=m"
@@ -196,3 +202,30 @@ def test_a_projection_that_only_keys_define_is_copied(tmp_path):
         found = file.geotiff_metadata
     assert (found["GTModelTypeGeoKey"], found["GTRasterTypeGeoKey"]) == (1, 1)
     assert found["ProjNatOriginLongGeoKey"] == 7.3
+
+
+@given(st.integers(0, 999), st.integers(3, 300))
+def test_heights_on_triangles_are_scipys(seed, n):
+    rng = np.random.default_rng(seed)
+    corners, places = rng.normal(0, 30, (n, 3)), rng.normal(0, 30, (500, 3))
+    expected = LinearNDInterpolator(corners[:, :2], corners[:, 2])(places[:, :2])
+    found = core.triangle_heights(corners + MAP_ORIGIN, places + MAP_ORIGIN) - MAP_ORIGIN[2]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("step", [1, 0.1, 0.37])
+def test_triangles_of_a_lattice_give_its_plane_and_a_line_has_none(step):
+    rng = np.random.default_rng(0)
+    lattice, places = (np.indices((n, n, 1)).reshape(3, -1).T * step * 8 / (n - 1) for n in (9, 17))
+    lattice[:, 2], places = lattice @ [2, -1, 0], rng.permutation(places)
+    found = core.triangle_heights(lattice, places)
+    np.testing.assert_allclose(found, places @ [2, -1, 0], atol=1e-9)
+    for few in lattice[:9], lattice[:2], lattice[:0]:
+        assert np.isnan(core.triangle_heights(few, places)).all()
+
+
+@given(st.integers(0, 999), st.integers(1, 30), st.integers(1, 30), st.floats(0, 1))
+def test_morphology_is_scipys(seed, rows, columns, share):
+    mask = np.random.default_rng(seed).random((rows, columns)) < share
+    assert np.array_equal(core.fill_holes(mask), ndimage.binary_fill_holes(mask))
+    assert np.array_equal(_dilated(mask, 2), ndimage.binary_dilation(mask, np.ones((5, 5))))

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "geometry/frame.hpp"
+#include "nn/pool.hpp"
 #include "support/parallel.hpp"
 
 namespace gridproj {
@@ -30,9 +31,8 @@ inline std::vector<int> all_rows(const Points& points) {
 }
 
 inline void check_rows(const Array<int32_t>& rows, py::ssize_t count) {
-  uint32_t highest = 0;
-  for (const uint32_t row : std::span(rows.data(), rows.size())) highest = std::max(highest, row);
-  if (highest >= count) throw std::invalid_argument("an index is outside the rows of its table");
+  if (highest_row(std::span(rows.data(), rows.size())) >= count)
+    throw std::invalid_argument("an index is outside the rows of its table");
 }
 
 // An array that takes over the memory of a Buffer or a vector.

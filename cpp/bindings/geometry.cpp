@@ -1,6 +1,7 @@
 #include "bindings/bindings.hpp"
 #include "geometry/delaunay.hpp"
 #include "geometry/neighbours.hpp"
+#include "geometry/rasters.hpp"
 #include "geometry/search.hpp"
 
 namespace gridproj {
@@ -48,12 +49,32 @@ py::tuple compact_blocks(const py::array& xyz, int size, int threads) {
                         to_array(std::move(blocks.bounds)));
 }
 
+py::array heights_on_triangles(const Array<double>& corners, const Array<double>& places) {
+  const auto rows = [](const Array<double>& xyz) {
+    return std::span(reinterpret_cast<const Point*>(xyz.data()), as_points(xyz).size);
+  };
+  const std::span known = rows(corners), asked = rows(places);
+  Array<double> heights(asked.size());
+  run(1, [&, out = heights.mutable_data()] {
+    triangle_heights({known.begin(), known.end()}, asked, out);
+  });
+  return heights;
+}
+
+py::array with_holes_filled(const Array<uint8_t>& mask) {
+  Array<uint8_t> cells({mask.shape(0), mask.shape(1)}, mask.data());
+  fill_holes(cells.mutable_data(), int(mask.shape(0)), int(mask.shape(1)));
+  return cells.view("bool");
+}
+
 }  // namespace
 
 void bind_geometry(py::module_& module) {
   module.def("delaunay_edges", delaunay_edges, "points"_a);
   module.def("nearest", nearest_rows, "references"_a, "queries"_a, "threads"_a);
   module.def("k_nearest", k_nearest_rows, "references"_a, "queries"_a, "k"_a, "threads"_a);
+  module.def("triangle_heights", heights_on_triangles, "corners"_a, "places"_a);
+  module.def("fill_holes", with_holes_filled, "mask"_a);
   module.def("plan_blocks", compact_blocks, "points"_a, "size"_a, "threads"_a);
 }
 

@@ -25,13 +25,12 @@ py::array unpool_gradient(const Array<float>& gradient, const Array<int32_t>& wi
   check_rows(winners, rows);
   Array<float> table({rows, columns});
   run(1, [&, in = gradient.data(), who = winners.data(), out = table.mutable_data()] {
-    std::fill_n(out, size_t(rows) * columns, 0.0f);
+    std::memset(out, 0, sizeof(float) * rows * columns);
     add_to_winners(in, who, count, columns, out);
   });
   return table;
 }
 
-// As numpy.hstack, which is several times slower on rows this short.
 py::array side_by_side(const std::vector<Array<float>>& tables) {
   const py::ssize_t rows = tables.at(0).shape(0);
   py::ssize_t width = 0;
@@ -40,12 +39,9 @@ py::array side_by_side(const std::vector<Array<float>>& tables) {
     width += table.shape(1);
   }
   Array<float> joined({rows, width});
-  std::vector<std::pair<const float*, py::ssize_t>> parts;
-  for (const auto& table : tables) parts.emplace_back(table.data(), table.shape(1));
-  run(1, [&, out = joined.mutable_data()]() mutable {
-    for (py::ssize_t row = 0; row < rows; ++row)
-      for (const auto& [values, count] : parts) out = std::copy_n(values + row * count, count, out);
-  });
+  std::vector<FloatTable> parts;
+  for (const auto& table : tables) parts.push_back({table.data(), size_t(table.shape(1))});
+  run(1, [&, out = joined.mutable_data()] { join_tables(parts, rows, out); });
   return joined;
 }
 

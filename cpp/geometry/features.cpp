@@ -48,7 +48,7 @@ void diagonalise(Symmetric& c, Symmetric& axes) {
   }
 }
 
-Spread spread_of(const Neighbourhoods& found) {
+Spread principal_spread(const Neighbourhoods& found) {
   Floats sums[3] = {}, products[3][3] = {};
   for (int rank = 0; rank < kNeighbours; ++rank) {
     const auto offset = offset_to(found, rank);
@@ -137,7 +137,7 @@ void write_rows(const Neighbourhoods& found, const auto& features, int stride, f
 void describe_neighbourhoods(const Points& points, int k, int32_t* neighbours, float* shapes) {
   for_each_neighbourhood(points, [&](const Neighbourhoods& found) {
     write_neighbours(found, k, neighbours);
-    write_rows(found, shape_of(spread_of(found)), kShapeFeatures, shapes);
+    write_rows(found, shape_of(principal_spread(found)), kShapeFeatures, shapes);
   });
 }
 
@@ -145,7 +145,7 @@ void describe_level(const Points& points, double side, int k, int32_t* neighbour
                     float* features) {
   for_each_neighbourhood(points, [&](const Neighbourhoods& found) {
     write_neighbours(found, k, neighbours);
-    const Spread spread = spread_of(found);
+    const Spread spread = principal_spread(found);
     const float sides = float(std::clamp(found.unit / side, 1e-30, 1e15));
     write_rows(found, shape_of(spread), kLocalFeatures, features);
     write_rows(found, reach_of(found, k, sides), kLocalFeatures, features + kShapeFeatures);
@@ -158,7 +158,7 @@ void describe_surfaces(const Points& points, int k, int32_t* neighbours, Surface
                        float* gaps) {
   for_each_neighbourhood(points, [&](const Neighbourhoods& found) {
     write_neighbours(found, k, neighbours);
-    const Spread spread = spread_of(found);
+    const Spread spread = principal_spread(found);
     const auto shape = shape_of(spread);
     const auto normal = normal_of(spread);
     const auto [x, y, z, unused] = offset_to(found, 2);

@@ -9,7 +9,7 @@
 namespace gridproj {
 namespace {
 
-constexpr int kLeafSize = 512, kTableBits = 11;
+constexpr int kBucketSize = 512, kTableBits = 11;
 
 // Numbers the distinct cells of one leaf from 0, and counts them.
 int number_cells(const KdTree::Entry* entries, int count, int* numbers) {
@@ -32,7 +32,7 @@ int number_cells(const KdTree::Entry* entries, int count, int* numbers) {
 }  // namespace
 
 Voxels voxelize(const Points& points, const Point& sides) {
-  const KdTree tree(points.size, kLeafSize, [&](int row) {
+  const KdTree tree(points.size, kBucketSize, [&](int row) {
     Point cell = points[row];
     for (int a = 0; a < 3; ++a)  // adding zero makes -0 the same bits as 0
       cell[a] = std::clamp(std::floor(cell[a] / sides[a]), -1e300, 1e300) + 0.0;

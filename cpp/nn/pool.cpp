@@ -44,4 +44,16 @@ void add_to_winners(const float* gradient, const int32_t* winners, int count, in
     for (int c = 0; c < columns; ++c) table[size_t(winners[c]) * columns + c] += gradient[c];
 }
 
+uint32_t highest_row(std::span<const int32_t> rows) {
+  uint32_t highest = 0;
+  for (const uint32_t row : rows) highest = std::max(highest, row);
+  return highest;
+}
+
+void join_tables(std::span<const FloatTable> tables, size_t rows, float* joined) {
+  for (size_t row = 0; row < rows; ++row)
+    for (const auto& [values, width] : tables)
+      joined = std::copy_n(values + row * width, width, joined);
+}
+
 }  // namespace gridproj

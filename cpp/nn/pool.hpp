@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace gridproj {
 
@@ -13,5 +14,16 @@ void group_max(const float* table, int columns, const int32_t* groups, int count
 // The backward pass of that: adds each maximum's gradient to the table, in its winner's row.
 void add_to_winners(const float* gradient, const int32_t* winners, int count, int columns,
                     float* table);
+
+// The greatest of some row numbers. A negative one counts as greater than any other.
+uint32_t highest_row(std::span<const int32_t> rows);
+
+struct FloatTable {
+  const float* values;
+  size_t width;
+};
+
+// As numpy.hstack, which is several times slower on rows this short.
+void join_tables(std::span<const FloatTable> tables, size_t rows, float* joined);
 
 }  // namespace gridproj

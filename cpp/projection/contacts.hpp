@@ -8,7 +8,7 @@
 namespace gridproj {
 
 // Two neighbours in different clusters, by their places in the cloud.
-struct Link {
+struct Crossing {
   int from, to;
 };
 
@@ -20,7 +20,7 @@ struct Contact {
 
 struct Contacts {
   std::vector<Contact> pairs;
-  std::vector<Link> links;
+  std::vector<Crossing> links;
 };
 
 // Links each two points of different clusters that lie within the radius of both. Cluster c is

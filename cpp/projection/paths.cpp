@@ -25,40 +25,40 @@ void for_each_strip(int columns, auto visit, int first = 0) {
 
 // Floyd-Warshall on 16-bit lengths, of which twice as many fit a vector. `paths` has room for a
 // whole number of blocks.
-constexpr int kBlock = 4;
-constexpr int16_t kFar = INT16_MAX / 2;
+constexpr int kPivots = 4;
+constexpr int16_t kNoPath = INT16_MAX / 2;
 void floyd_warshall(Matrix<int16_t>& paths, int size) {
   using Shorts = int16_t __attribute__((vector_size(kBytes)));
   constexpr int kShorts = kBytes / 2;
   const size_t stride = paths.stride;
   int16_t* const all = paths[0];
   // Once a block's pivots know the paths through each other, any row takes them all in one go.
-  for (int block = 0; block < size; block += kBlock) {
+  for (int block = 0; block < size; block += kPivots) {
     for_each_strip<3, kShorts>(paths.stride, [&](int first, auto vectors) {
-      Shorts pivots[kBlock][vectors];
+      Shorts pivots[kPivots][vectors];
       int16_t* const pivot_rows = all + block * stride;
-      int among[kBlock][kBlock];
-      for (int p = 0; p < kBlock; ++p) {
-        std::copy_n(pivot_rows + p * stride + block, kBlock, among[p]);
+      int among[kPivots][kPivots];
+      for (int p = 0; p < kPivots; ++p) {
+        std::copy_n(pivot_rows + p * stride + block, kPivots, among[p]);
         for (int v = 0; v < vectors; ++v)
           pivots[p][v] = load_as<Shorts>(pivot_rows + p * stride + first + v * kShorts);
       }
 #pragma GCC unroll 4
-      for (int via = 0; via < kBlock; ++via) {
+      for (int via = 0; via < kPivots; ++via) {
 #pragma GCC unroll 4
-        for (int p = 0; p < kBlock; ++p) {
+        for (int p = 0; p < kPivots; ++p) {
           if (p == via) continue;
           for (int v = 0; v < vectors; ++v)
             pivots[p][v] = min(pivots[p][v], pivots[via][v] + int16_t(among[p][via]));
-          for (int q = via + 1; q < kBlock; ++q)
+          for (int q = via + 1; q < kPivots; ++q)
             among[p][q] = std::min(among[p][q], among[p][via] + among[via][q]);
         }
       }
       for (int16_t* row = all; row < all + size * stride; row += stride) {
-        const int16_t to[kBlock] = {row[block], row[block + 1], row[block + 2], row[block + 3]};
+        const int16_t to[kPivots] = {row[block], row[block + 1], row[block + 2], row[block + 3]};
         for (int v = 0; v < vectors; ++v) {
           Shorts best = load_as<Shorts>(row + first + v * kShorts);
-          for (int p = 0; p < kBlock; ++p) best = min(best, pivots[p][v] + to[p]);
+          for (int p = 0; p < kPivots; ++p) best = min(best, pivots[p][v] + to[p]);
           store(row + first + v * kShorts, best);
         }
       }
@@ -107,8 +107,8 @@ Matrix<float> shortest_paths(const Graph& graph) {
 Matrix<float> rounded_shortest_paths(const Graph& graph, float longest) {
   const int size = graph.size;
   if (size > kMaxCubic) return shortest_paths(graph);
-  Matrix<int16_t> steps(padded(size, kBlock), size, kFar);
-  const float scale = kFar / longest;
+  Matrix<int16_t> steps(padded(size, kPivots), size, kNoPath);
+  const float scale = kNoPath / longest;
   for (int node = 0; node < size; ++node) {
     int16_t* const row = steps[node];
     for (int e = graph.offsets[node], end = graph.offsets[node + 1]; e < end; ++e)

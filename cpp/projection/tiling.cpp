@@ -3,7 +3,7 @@
 namespace gridproj {
 namespace {
 
-constexpr int kSweeps = 4, kRounds = 3;  // of swapping tiles, and of turning them
+constexpr int kSwapSweeps = 4, kRounds = 3;  // of swapping tiles, and of turning them
 
 // The tiles, with a margin that stays empty.
 class Floor {
@@ -111,7 +111,7 @@ std::vector<std::vector<Seam>> seams_of(const Layout& layout, const std::vector<
 void arrange_tiles(std::vector<Cell>& tiles, int grid, const Contacts& contacts) {
   Floor floor(tiles, grid, contacts);
   bool changed = true;
-  for (int sweep = 0; sweep < kSweeps && std::exchange(changed, false); ++sweep)
+  for (int sweep = 0; sweep < kSwapSweeps && std::exchange(changed, false); ++sweep)
     for (int c = 0; c < int(tiles.size()); ++c) changed |= floor.improve(c);
   for (int c = 0; c < int(tiles.size()); ++c) tiles[c] = floor.tile_of(c);
 }

@@ -12,7 +12,7 @@ namespace {
 // Of KMeans. Twice as many add 0.001 to the recall, or 0.003 where clusters are small.
 constexpr int kIterations = 8, kCompactIterations = 16;
 
-struct Node {
+struct Branch {
   std::span<int> rows;
   Cell cell;  // in the image made of all levels above this node
 };
@@ -29,7 +29,7 @@ int64_t pixels_below(const TreeOptions& options, size_t level) {
   return side * side;
 }
 
-Clusters split(const Points& points, const Node& node, int k, const TreeOptions& options,
+Clusters split(const Points& points, const Branch& node, int k, const TreeOptions& options,
                size_t level, const Random& random) {
   const int64_t cap = cluster_cap(int(node.rows.size()), k, options.alpha);
   const int fitting = int(std::min(cap, pixels_below(options, level)));
@@ -39,14 +39,14 @@ Clusters split(const Points& points, const Node& node, int k, const TreeOptions&
 }
 
 // Clusters and draws each node, and returns all their children.
-std::vector<Node> next_level(const Points& points, const std::vector<Node>& nodes,
-                             const std::vector<int>& first_child, const TreeOptions& options,
-                             size_t level) {
+std::vector<Branch> next_level(const Points& points, const std::vector<Branch>& nodes,
+                               const std::vector<int>& first_child, const TreeOptions& options,
+                               size_t level) {
   const int grid = options.grid[level];
-  std::vector<Node> children(first_child.back());
+  std::vector<Branch> children(first_child.back());
   const int threads = useful_threads(points.size, options.clusters[level]);
   parallel_for(int(nodes.size()), threads, [&](int n) {
-    const Node& node = nodes[n];
+    const Branch& node = nodes[n];
     const Random random = Random(options.seed).fork(level).fork(n);
     const int k = first_child[n + 1] - first_child[n];
     auto [ends, centers] = split(points, node, k, options, level, random);
@@ -66,13 +66,13 @@ struct Output {
   }
 };
 
-void draw_leaves(const Points& points, const std::vector<Node>& nodes, const TreeOptions& options,
+void draw_leaves(const Points& points, const std::vector<Branch>& nodes, const TreeOptions& options,
                  Output output) {
   size_t largest = 1;
-  for (const Node& node : nodes) largest = std::max(largest, node.rows.size());
+  for (const Branch& node : nodes) largest = std::max(largest, node.rows.size());
   const int grid = options.grid.back();
   parallel_for(int(nodes.size()), useful_threads(points.size, largest), [&](int n) {
-    const Node& node = nodes[n];
+    const Branch& node = nodes[n];
     const std::vector<Cell> cells = draw(localize(points, node.rows, kMaxDrawnGap), grid,
                                          options.distance, Random(options.seed).fork(-1).fork(n));
     for (size_t i = 0; i < cells.size(); ++i)
@@ -81,13 +81,13 @@ void draw_leaves(const Points& points, const std::vector<Node>& nodes, const Tre
 }
 
 // The last two levels together.
-void draw_mosaics(const Points& points, const std::vector<Node>& nodes,
+void draw_mosaics(const Points& points, const std::vector<Branch>& nodes,
                   const std::vector<int>& first_child, const TreeOptions& options, Output output) {
   const size_t level = options.clusters.size() - 1;
   const int grid = options.grid[level], side = options.grid.back();
   const int largest = std::max(options.clusters[level], side * side);
   parallel_for(int(nodes.size()), useful_threads(points.size, largest), [&](int n) {
-    const Node& node = nodes[n];
+    const Branch& node = nodes[n];
     const Random random = Random(options.seed).fork(level).fork(n);
     const int k = first_child[n + 1] - first_child[n];
     Clusters clusters = split(points, node, k, options, level, random);
@@ -104,10 +104,10 @@ void draw_mosaics(const Points& points, const std::vector<Node>& nodes,
 
 void embed(const Points& points, const TreeOptions& options, int32_t* pixels, int32_t* leaves) {
   std::vector<int> rows = canonical_order(points);
-  std::vector<Node> nodes = {{rows, {0, 0}}};
+  std::vector<Branch> nodes = {{rows, {0, 0}}};
   for (size_t level = 0; level < options.clusters.size(); ++level) {
     std::vector<int> first_child = {0};
-    for (const Node& node : nodes)
+    for (const Branch& node : nodes)
       first_child.push_back(first_child.back() +
                             std::min(options.clusters[level], int(node.rows.size())));
     if (options.is_compact && level + 1 == options.clusters.size())

@@ -13,7 +13,7 @@ namespace {
 
 using Eigen::Array3d;
 using Eigen::Vector3d;
-constexpr int kTask = 256;  // superpoints
+constexpr int kSuperpointsInATask = 256;  // superpoints
 
 // Sums over the links between two superpoints.
 struct Border {
@@ -108,12 +108,12 @@ SuperpointGraph superpoint_graph(const VoxelGraph& graph, const int32_t* labels,
   SuperpointGraph out;
   out.centroids.resize(3 * size_t(count)), out.spreads.resize(3 * size_t(count));
   out.sizes.resize(count), out.samples.resize(size_t(count) * samples);
-  std::vector<std::vector<Border>> found((count + kTask - 1) / kTask);
-  parallel_ranges(count, kTask, [&](int begin, int end) {
+  std::vector<std::vector<Border>> found((count + kSuperpointsInATask - 1) / kSuperpointsInATask);
+  parallel_ranges(count, kSuperpointsInATask, [&](int begin, int end) {
     for (int s = begin; s < end; ++s) {
       const std::span own(members.begin() + firsts[s], members.begin() + firsts[s + 1]);
       describe(graph, own, s, out);
-      find_borders(graph, labels, own, found[begin / kTask]);
+      find_borders(graph, labels, own, found[begin / kSuperpointsInATask]);
       Random draws = random.fork(s);
       for (int i = 0, size = int(own.size()); i < samples; ++i) {
         if (i < size) std::swap(own[i], own[i + draws.below(size - i)]);
@@ -127,7 +127,7 @@ SuperpointGraph superpoint_graph(const VoxelGraph& graph, const int32_t* labels,
   for (auto& list : found) {
     checkpoint();
     for (const Border& border : std::exchange(list, {}))
-      borders[border.from / kTask].push_back(border);
+      borders[border.from / kSuperpointsInATask].push_back(border);
   }
   const int tasks = int(borders.size());
   parallel_for(tasks, tasks, [&](int t) { sort_and_add_up(borders[t]); });

@@ -9,7 +9,7 @@
 namespace gridproj {
 namespace {
 
-constexpr int kBlock = 4096;
+constexpr int kBlockSize = 4096;
 // A block keeps this share of its voxels as regions, or this many times its share of the count if
 // that is more, so that the count can go to the blocks that need it.
 constexpr double kKept = 0.08, kSpare = 2.5;
@@ -69,28 +69,28 @@ Regions joined(std::vector<Regions> blocks) {
 std::vector<int> partition(const VoxelGraph& graph, const std::vector<Table>& tables,
                            double spatial, int count) {
   const double kept = std::clamp(kSpare * count / graph.size, kKept, 1.0);
-  std::vector<Regions> blocks((graph.size + kBlock - 1) / kBlock);
+  std::vector<Regions> blocks((graph.size + kBlockSize - 1) / kBlockSize);
   std::vector<int> firsts(blocks.size() + 1), local(graph.size), labels(graph.size);
-  parallel_ranges(graph.size, kBlock, [&](int begin, int end) {
+  parallel_ranges(graph.size, kBlockSize, [&](int begin, int end) {
     Regions block = voxel_regions(graph, tables, spatial, begin, end);
     std::vector<int> own = numbers_below(end - begin);
     block.add_up_links();
     block.merge(int(std::ceil(kept * block.size())), own);
     std::ranges::copy(own, local.begin() + begin);
-    firsts[begin / kBlock + 1] = block.size();
-    blocks[begin / kBlock] = block;  // a copy has no room to spare
+    firsts[begin / kBlockSize + 1] = block.size();
+    blocks[begin / kBlockSize] = block;  // a copy has no room to spare
   });
   std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
 
-  parallel_ranges(graph.size, kBlock, [&](int begin, int end) {
-    const int first = firsts[begin / kBlock];
-    std::vector<Link>& links = blocks[begin / kBlock].links;
+  parallel_ranges(graph.size, kBlockSize, [&](int begin, int end) {
+    const int first = firsts[begin / kBlockSize];
+    std::vector<Link>& links = blocks[begin / kBlockSize].links;
     for (Link& link : links) link.a += first, link.b += first;
     for (int v = begin; v < end; ++v) {
       labels[v] = first + local[v];
       for (const int n : graph.linked(v)) {
         if (unsigned(n - begin) < unsigned(end - begin)) continue;
-        const int other = firsts[n / kBlock] + local[n];
+        const int other = firsts[n / kBlockSize] + local[n];
         if (links.empty() || links.back().a != labels[v] || links.back().b != other)
           links.push_back({labels[v], other, 0});
         ++links.back().weight;

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
-from scipy import ndimage
 
 from gridproj import _checks, las_codes, ranks
+from gridproj._core import core
 from gridproj.inference.spill import Box
 from gridproj.inference.surfaces import Surfaces
 from gridproj.io import PointCloud, files_in, geotiff, labelled, naming_file
@@ -185,7 +185,7 @@ def _block(
     is_surveyed = surfaces.is_surveyed(box, places.reshape(-1, 3)).reshape(len(y), len(x))
     if not is_surveyed.any():
         return None
-    is_surveyed = is_surveyed if is_surveyed.all() else ndimage.binary_fill_holes(is_surveyed)
+    is_surveyed = core.fill_holes(is_surveyed)
     places, block = places[is_surveyed], np.full((BLOCK, BLOCK), np.nan, np.float32)
     heights = surfaces.terrain(box, places) if kind == "terrain" else surfaces.top(box, places)
     if kind == "canopy":

@@ -1,4 +1,7 @@
-"""The ground and the top of a survey, as heights on any block of a grid."""
+"""The ground and the top of a survey, as heights on any block of a grid.
+
+It does without SciPy, which takes longer to import than a million points take to grid.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import ndimage
 
 from gridproj import las_codes
 from gridproj._core import core
@@ -77,11 +79,9 @@ class Surfaces:
         """Whether each of (n, 3) places in a box is among the points, or in a lake among them."""
         tops = _points(self._coarse_tops, box.grown(self.reach))
         covered, cell_of = self._occupied(tops, box)
-        covered = ndimage.binary_closing(covered, np.ones((5, 5)))
-        covered = ndimage.binary_fill_holes(covered)
-        at, square = cell_of(places), np.ones((3, 3))
-        is_inside = ndimage.binary_erosion(covered, square)[at]
-        edge = np.flatnonzero(ndimage.binary_dilation(covered, square)[at] & ~is_inside)
+        covered, at = core.fill_holes(_eroded(_dilated(covered, 2), 2)), cell_of(places)
+        is_inside = _eroded(covered)[at]
+        edge = np.flatnonzero(_dilated(covered)[at] & ~is_inside)
         if len(edge) and len(near := _points(self.tops, box.grown(3 * self.coarse))):
             rows, gaps = self._nearest(near, places[edge], 16)
             x, y, _ = (near.take(rows, 0) - places[edge, None]).T
@@ -118,7 +118,7 @@ class Surfaces:
         is_gap = (gaps[:, 0] > self.coarse / 4) & (gaps[:, 0] > 0.55 * gaps[:, -1])
         if is_gap.any():
             occupied, cell_of = self._occupied(coarse, box)
-            rim = coarse[~ndimage.binary_erosion(occupied, np.ones((3, 3)))[cell_of(coarse)]]
+            rim = coarse[~_eroded(occupied)[cell_of(coarse)]]
             across = _triangulated(
                 np.vstack([rim, near[np.unique(rows[is_gap, 0])]]), places[is_gap]
             )
@@ -161,12 +161,18 @@ def _highest(points: NDArray[np.float64], side: float) -> NDArray[np.float64]:
 
 def _triangulated(corners: NDArray[Any], places: NDArray[Any]) -> NDArray[np.float64]:
     """Heights on the Delaunay triangles of some points, or NaN outside them."""
-    from scipy.interpolate import LinearNDInterpolator
-    from scipy.spatial import QhullError
+    distinct = np.unique(corners[:, 0] + 1j * corners[:, 1], return_index=True)[1]
+    return core.triangle_heights(corners[distinct], places)
 
-    origin = corners[0, :2]
-    try:
-        surface = LinearNDInterpolator(corners[:, :2] - origin, corners[:, 2])
-    except QhullError:  # they are too few, or in a line
-        return np.full(len(places), np.nan)
-    return np.asarray(surface(places[:, :2] - origin))
+
+def _dilated(mask: NDArray[np.bool_], cells: int = 1) -> NDArray[np.bool_]:
+    """Grown by that many cells in every direction, diagonals included."""
+    grown = mask.copy()
+    for side in [grown, grown.T] * cells:
+        side[1:] |= side[:-1]
+        side[:-1] |= side[1:]
+    return grown
+
+
+def _eroded(mask: NDArray[np.bool_], cells: int = 1) -> NDArray[np.bool_]:
+    return ~_dilated(~mask, cells)
