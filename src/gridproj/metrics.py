@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -101,10 +101,7 @@ def class_scores(pairs: Counter[tuple[int, int]]) -> tuple[float, dict[int, floa
 
 def oracle_labels(ids: ArrayLike, truth: ArrayLike) -> NDArray[np.int64]:
     """Each point's label if each superpoint had its commonest true one."""
-    codes, superpoint, counts = _pairs(truth, ids, "ids")
-    order = np.lexsort((-counts, superpoint))
-    known, first = np.unique(superpoint[order], return_index=True)
-    return codes[order[first]][known.searchsorted(np.asarray(ids))]
+    return _commonest(*_pairs(truth, ids, "ids"), np.asarray(ids))
 
 
 def oracle_scores(ids: ArrayLike, truth: ArrayLike) -> tuple[float, float]:
@@ -113,7 +110,11 @@ def oracle_scores(ids: ArrayLike, truth: ArrayLike) -> tuple[float, float]:
     >>> oracle_scores([0, 0, 0, 1], [2, 2, 6, 6]) == (3 / 4, (2 / 3 + 1 / 2) / 2)
     True
     """
-    accuracy, ious = class_scores(confusion(truth, oracle_labels(ids, truth)))
+    codes, superpoints, counts = _pairs(truth, ids, "ids")
+    guesses, pairs = _commonest(codes, superpoints, counts, superpoints), Counter[tuple[int, int]]()
+    for true, guess, count in zip(codes.tolist(), guesses.tolist(), counts.tolist(), strict=True):
+        pairs[true, guess] += count
+    accuracy, ious = class_scores(pairs)
     return accuracy, sum(ious.values()) / len(ious)
 
 
@@ -142,7 +143,24 @@ def _pairs(truth: ArrayLike, other: ArrayLike, name: str) -> tuple[NDArray[np.in
     a, b = _checks.codes(truth, "truth"), _checks.codes(other, name)
     if a.shape != b.shape:
         raise ValueError(f"truth has shape {a.shape}, but {name} {b.shape}")
-    (left, i), (right, j) = np.unique(a, return_inverse=True), np.unique(b, return_inverse=True)
-    keys, counts = np.unique(i * len(right) + j, return_counts=True)
-    rows, columns = np.divmod(keys, max(len(right), 1))
-    return left[rows], right[columns], counts
+    (left, i), (right, j) = _numbered(a.ravel()), _numbered(b.ravel())
+    keys, which = _numbered(i * len(right) + j)
+    counts = np.bincount(which, minlength=len(keys))
+    rows, columns = np.divmod(keys[counts > 0], max(len(right), 1))
+    return left[rows], right[columns], counts[counts > 0]
+
+
+def _numbered(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """Sorted values that include all of these, and the place of each among them."""
+    if len(values) and (high := int(values.max())) - (low := int(values.min())) < len(values):
+        return low + np.arange(high - low + 1), values.astype(np.int64) - low  # with no sort
+    return np.unique(values, return_inverse=True)
+
+
+def _commonest(
+    codes: NDArray[Any], superpoints: NDArray[Any], counts: NDArray[Any], asked: NDArray[Any]
+) -> NDArray[np.int64]:
+    """From `_pairs`: the commonest code of each superpoint that is asked for."""
+    order = np.lexsort((-counts, superpoints))
+    known, first = np.unique(superpoints[order], return_index=True)
+    return np.asarray(codes[order[first]][known.searchsorted(asked)])

@@ -6,6 +6,8 @@ from numbers import Integral
 import torch
 from torch import Tensor
 
+from gridproj.nn.layers import is_traced
+
 
 def rasterize(values: Tensor, idx: Tensor, shape: int | Sequence[int], fill: float = 0) -> Tensor:
     """Put each point's values at its pixel, with channels first.
@@ -39,11 +41,14 @@ def rasterize(values: Tensor, idx: Tensor, shape: int | Sequence[int], fill: flo
             f"values has shape {tuple(values.shape)}, but for that idx it must be "
             f"{tuple(pixels.shape)}, with any channels after that"
         )
+    area = sides[0] * sides[1]
+    may_have_padding = not _is_readable(pixels) or bool((pixels == area).any())
     if values.ndim > pixels.ndim:
         values = values.mT
         pixels = pixels.unsqueeze(-2).expand_as(values)
-    image = values.new_full((*values.shape[:-1], sides[0] * sides[1] + 1), fill)
-    return image.scatter(-1, pixels, values)[..., :-1].contiguous().view(*values.shape[:-1], *sides)
+    image = values.new_full((*values.shape[:-1], area + int(may_have_padding)), fill)
+    image.scatter_(-1, pixels, values)
+    return image[..., :area].contiguous().view(*values.shape[:-1], *sides)
 
 
 def unproject(images: Tensor, idx: Tensor) -> Tensor:
@@ -85,12 +90,15 @@ def _pixels(idx: Tensor, height: int, width: int, device: torch.device) -> Tenso
     rows, columns = idx.long().unbind(-1)
     is_inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
     is_padding = (rows == -1) & (columns == -1)
-    # To check on another device would stall it. There, torch's own check of the bounds fails.
-    is_checked = idx.device.type == "cpu" and not torch.compiler.is_compiling()
-    if is_checked and not (is_inside | is_padding).all():
+    if _is_readable(idx) and not (is_inside | is_padding).all():  # or else torch's own check fails
         outside = idx[~(is_inside | is_padding)][0].tolist()
         raise ValueError(
             f"idx has {outside}, outside an image of {height} x {width} (channels go first)"
         )
     beyond = height * width + 1 - is_padding.long()
     return torch.where(is_inside, rows * width + columns, beyond).to(device)
+
+
+def _is_readable(tensor: Tensor) -> bool:
+    """Whether its values can be looked at without stalling a GPU or fixing them in a graph."""
+    return tensor.device.type == "cpu" and not is_traced()
