@@ -33,6 +33,12 @@ def test_up_is_up(up, axis):
     assert orange.max() < blue.min()
 
 
+def test_las_classes_have_their_usual_colours():
+    picture = pictures(plot.cloud(np.eye(3), [5, 5, 5], las_codes=True))[0]
+    red, green, blue = picture[(picture < 1).any(axis=2)].mean(axis=0)
+    assert green > 2 * max(red, blue)
+
+
 def test_comparison_differs_only_where_the_labels_do():
     points, parts = shapes.chair()
     same = pictures(plot.comparison(points, parts, parts))

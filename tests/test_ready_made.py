@@ -76,4 +76,6 @@ def test_the_scan_models_keep_their_scores(real_data, name, folder):
 def test_the_commands_find_them(tmp_path):
     listed = json.loads(run(tmp_path, "models", "--json").stdout)
     assert {each["name"] for each in listed if each["installed"]} == set(NAMES)
-    assert "parts of a chair" in run(tmp_path, "demo").stdout
+    said = run(tmp_path, "demo").stdout
+    assert "parts of a chair" in said
+    assert "Classified a scan" in said

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import to_hex, to_rgba_array
+from matplotlib.colors import to_hex, to_rgb, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -52,6 +52,7 @@ def cloud(
     *,
     up: str = "z",
     names: Names = None,
+    las_codes: bool = False,
     axes: Axes | None = None,
 ) -> Figure:
     """Draw (n, 3) points from above and to one side, coloured by integer label or else by height.
@@ -59,6 +60,7 @@ def cloud(
     Args:
         up: the axis that points up: "x", "y" or "z".
         names: label names, for a legend.
+        las_codes: whether the labels are LAS classes, which have their usual colours.
         axes: where to draw, instead of in a new figure.
 
     >>> from gridproj import shapes
@@ -77,14 +79,14 @@ def cloud(
         colours = colormaps["viridis"]((upright[:, 2] - low) / (high - low or 1))[:, :3]
     else:
         labels = _labels(labels, len(xyz))[rows]
-        colours = _colours(labels)
-    return _show(_render(upright, colours), axes, labels, names)
+        colours = _colours(labels, las_codes)
+    return _show(_render(upright, colours), axes, labels, names, las_codes=las_codes)
 
 
 def class_colours(codes: Sequence[int], las_codes: bool) -> dict[int, str]:
     """As "#rrggbb": the usual ones for LAS's classes, and for others those that `cloud` uses."""
-    usual = _LAS_COLOURS if las_codes else {}
-    return {code: usual.get(code) or to_hex(tuple(_colours(np.array([code]))[0])) for code in codes}
+    colours = _colours(np.array(codes), las_codes)
+    return {code: to_hex(tuple(colour)) for code, colour in zip(codes, colours, strict=True)}
 
 
 def from_above(
@@ -132,7 +134,7 @@ def projection(
     titles = [f"{len(layout.idx):,} points by cluster", f"{size} image"]
     if labels is not None:
         titles += ["labelled image", "labelled points"]
-    figure, panels = _panels(titles)
+    figure, panels = side_by_side(titles)
     cloud(points, layout.cluster, up=up, axes=panels[0])
     image(layout, axes=panels[1])
     if labels is not None:
@@ -152,7 +154,7 @@ def comparison(
     """True labels beside predicted ones in the same colours, then where the two differ."""
     count = len(np.asarray(points))
     wrong = _labels(truth, count) != _labels(prediction, count)
-    figure, panels = _panels(["truth", "prediction", f"{wrong.mean():.1%} wrong"])
+    figure, panels = side_by_side(["truth", "prediction", f"{wrong.mean():.1%} wrong"])
     cloud(points, truth, up=up, names=names, axes=panels[0])
     cloud(points, prediction, up=up, names=names, axes=panels[1])
     red, grey = _ORDER.index(6), _ORDER.index(14)
@@ -167,10 +169,12 @@ def _labels(labels: ArrayLike, count: int) -> NDArray[Any]:
     return array
 
 
-def _colours(labels: NDArray[Any]) -> NDArray[Any]:
+def _colours(labels: NDArray[Any], las_codes: bool = False) -> NDArray[Any]:
     """A code has one colour in every picture. Each round through the palette is shaded apart."""
     turn, place = np.divmod(labels.astype(np.int64), len(_PALETTE))
     colours: NDArray[Any] = _PALETTE[place] * (1 - 0.25 * (turn % 3))[:, None]
+    for code, colour in _LAS_COLOURS.items() if las_codes else ():
+        colours[labels == code] = to_rgb(colour)
     return colours
 
 
@@ -208,7 +212,8 @@ def _render(xyz: NDArray[Any], colours: NDArray[Any]) -> NDArray[Any]:
     return canvas.reshape(_SIDE, _SIDE, 3)
 
 
-def _panels(titles: list[str]) -> tuple[Figure, list[Axes]]:
+def side_by_side(titles: list[str]) -> tuple[Figure, list[Axes]]:
+    """A figure with a row of titled panels, to pass as `axes`."""
     figure = Figure((4.4 * len(titles), 4.7), dpi=130, layout="tight")
     return figure, [
         figure.add_subplot(1, len(titles), i + 1, title=t) for i, t in enumerate(titles)
@@ -216,15 +221,20 @@ def _panels(titles: list[str]) -> tuple[Figure, list[Axes]]:
 
 
 def _show(
-    canvas: NDArray[Any], axes: Axes | None, labels: Any, names: Names, framed: bool = False
+    canvas: NDArray[Any],
+    axes: Axes | None,
+    labels: Any,
+    names: Names,
+    framed: bool = False,
+    las_codes: bool = False,
 ) -> Figure:
-    axes = axes or _panels([""])[1][0]
+    axes = axes or side_by_side([""])[1][0]
     axes.imshow(canvas, interpolation="nearest" if framed and len(canvas) < 400 else "antialiased")
     axes.set(xticks=[], yticks=[], frame_on=framed)
     if names is not None and labels is not None:
         present = np.unique(labels)[:_MOST_IN_LEGEND]
         texts = [names.get(code, str(code)).replace("$", r"\$") for code in present.tolist()]
-        patches = [Patch(color=colour) for colour in _colours(present)]
+        patches = [Patch(color=colour) for colour in _colours(present, las_codes)]
         axes.legend(patches, texts, loc="lower right", fontsize="small")
     figure = axes.figure.figure
     assert isinstance(figure, Figure)

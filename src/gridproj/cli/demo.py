@@ -21,12 +21,12 @@ def demo(
     seed: Seed = 0,
     force: Force = False,
 ) -> None:
-    """Project a generated chair, label it if the models are installed, and save a picture.
+    """Project and label a generated chair, classify a generated scan, and save a picture.
 
     \b
     Examples:
       gridproj demo
-      gridproj demo -o chair.png
+      gridproj demo -o demo.png
     """
     if output is None:
         choices = (
@@ -41,14 +41,24 @@ def demo(
     start = time.perf_counter()
     layout = embed(points, seed=seed)
     print(f"Projected {len(points):,} points in {1e3 * (time.perf_counter() - start):.1f} ms.")
-    labels, names = None, None
+    titles = ["a chair by cluster", "its image", "its parts", "an airborne scan, classified"]
+    figure, panels = plot.side_by_side(titles)
+    plot.cloud(points, layout.cluster, up="y", axes=panels[0])
+    plot.image(layout, axes=panels[1])
     try:
-        model = load_model("shapenet-parts")
-    except (ValueError, ModuleNotFoundError) as error:
-        print(f"No labels: {error}")
+        found = load_model("shapenet-parts").segment(points)
+    except ValueError as error:
+        print(f"No part labels: {error}")
+        panels[2].set_title("its parts need the research models")
+        panels[2].set_axis_off()
     else:
-        found = model.segment(points)
-        labels, names = found.codes, found.names
         print(f"Labelled them as the parts of a {found.category}.")
-    save_figure(plot.projection(points, layout, labels, up="y", names=names), output, force)
+        plot.cloud(points, found.codes, up="y", names=found.names, axes=panels[2])
+
+    scan, model = shapes.town(seed=seed)[0], load_model("aerial-lidar")
+    start = time.perf_counter()
+    found = model.segment(scan)
+    print(f"Classified a scan of {len(scan):,} points in {time.perf_counter() - start:.2f} s.")
+    plot.cloud(scan, found.codes, names=found.names, las_codes=True, axes=panels[3])
+    save_figure(figure, output, force)
     print(f"Wrote {output}")

@@ -149,7 +149,8 @@ class OpenFile:
         points, names = shown.points, NO_LABEL | model.labels.names
         if "rotation" in self.facts:
             points, up = points @ np.transpose(self.facts["rotation"]), model.settings.up
-        figure = plot.cloud(with_z_up(points, up), shown.fields["codes"], names=names)
+        points, las_codes = with_z_up(points, up), getattr(model.settings, "las_codes", False)
+        figure = plot.cloud(points, shown.fields["codes"], names=names, las_codes=las_codes)
         save_figure(figure, self.target, overwrite)
 
     def _write_fields(self, found: Packed | LabelStore, field: str, overwrite: bool) -> list[str]:
