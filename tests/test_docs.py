@@ -1,6 +1,7 @@
 """Runs the python and sh examples of the docs. Blocks marked shell install or launch things."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -57,3 +58,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_page_of_recipe_keys_is_what_the_source_gives():
+    generator = runpy.run_path(str(ROOT / "docs/make_recipes.py"))
+    assert generator["PAGE"].read_text("utf-8") == generator["page"]()

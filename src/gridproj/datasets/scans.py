@@ -28,31 +28,40 @@ class ScanData(Settings):
     """Which files to take, and how to understand their labels."""
 
     label_field: str = "classification"
+    """The field that holds each point's true label."""
     classes: dict[int, str] = field(default_factory=dict)
     """The codes to learn, with their names. The default is every code that is not ignored."""
     other: int | None = None
-    """The class for codes that `classes` leaves out. Without it they are ignored."""
+    """The class that takes all codes which `classes` leaves out. If it is not set, they are
+    ignored."""
     ignore: tuple[int, ...] = ()
+    """Label codes that are left out of the loss and the scores."""
     ignore_in: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    """More ignored codes for the files whose names match a pattern."""
+    """More ignored codes, for the files whose names match a pattern."""
     map: dict[int, int] = field(default_factory=dict)
-    """Codes of the files that are to be read as others."""
+    """Codes in the files, each with the code that it is read as."""
     any_of: dict[int, tuple[int, ...]] = field(default_factory=dict)
-    """Codes that stand for any of several classes."""
+    """Codes that stand for any of several classes. With `{ 64 = [2, 3] }`, a point labelled 64
+    teaches only that it is 2 or 3, and either guess is scored as right."""
     any_of_in: dict[str, dict[int, tuple[int, ...]]] = field(default_factory=dict)
-    """More of those, for the files whose paths match a pattern."""
+    """More such codes, for the files whose paths match a pattern."""
     las_codes: bool | None = None
-    """Whether 2 is ground and 7 and 18 are noise. By default the names and the scans tell."""
+    """Whether the codes are those of LAS, in which 2 is ground and 7 and 18 are noise. By default
+    they are if `classes` calls 2 ground or, with no names, if 2 lies lowest in most scans and any 7
+    or 18 is rare or far from all else."""
     unscored: tuple[int, ...] = ()
     """Codes that are learned, but whose points count in no score."""
     train: tuple[str, ...] = ()
-    """Patterns for the training files, in place of the train folder."""
+    """Patterns that select the training files, in place of the `train` folder."""
     val: tuple[str, ...] = ()
-    """The same for the val folder, if any file matches."""
+    """Patterns that select the validation files, in place of the `val` folder, if any file
+    matches."""
     fold: int = 5
     """The area of S3DIS or the folder of vKITTI3D that is held out."""
     units: Unit | None = None
+    """The unit of the files that have no CRS. The default is metres."""
     up: str | None = None
+    """The axis or vector that points up in the files. The default is z."""
 
     def __post_init__(self) -> None:
         direction(self.up or "z")

@@ -23,16 +23,17 @@ class Augmentation(Settings):
     """Random changes to a shape in the unit sphere. The defaults change nothing."""
 
     rotate: float = 0.0
-    """The most degrees either way about the up axis."""
+    """The largest turn about the up axis, in degrees either way."""
     stretch: float = 0.0
-    """The most that each axis grows or shrinks, as a share."""
+    """The largest share by which each axis grows or shrinks."""
     mirror: str = ""
     """The axes that may be reversed, as in "xz"."""
     shift: float = 0.0
+    """The largest shift along each axis, in radii of the shape."""
     jitter: float = 0.0
-    """The standard deviation of noise on each point."""
+    """The standard deviation of the noise on each point, in radii of the shape."""
     tilt: float = 0.0
-    """The most degrees by which three shapes in ten lean."""
+    """The largest angle, in degrees, by which three shapes in ten are tilted."""
 
     def __post_init__(self) -> None:
         if not set(self.mirror) <= set(AXES):

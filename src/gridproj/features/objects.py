@@ -30,14 +30,19 @@ class Projection(Settings):
     """How many points a network sees, and the arguments of `project` that it was trained with."""
 
     points: int = 2048
+    """The number of points that are sampled from an object for the U-Net."""
     clusters: tuple[int, ...] = _PAPER_CLUSTERS
+    """The number of clusters at each level, as for `gridproj.project`."""
     grid: tuple[int, ...] = _PAPER_GRID
+    """The side of the grid at each level. Their product is the side of the image."""
     alpha: float = 1.2
+    """The largest size of a cluster, as a multiple of the mean size."""
     distance: Distance = "euclidean"
+    """How the distance between two points is measured when they are laid out."""
     shuffle: bool = False
-    """Deal each patch's cells out at random: a control for what the layout is worth."""
+    """Whether the pixels of each patch are shuffled. This is a control for experiments."""
     size: int | None = None
-    """The side of a compact image. The tree follows from it, unless `clusters` or `grid` is set."""
+    """The side of a compact image. The clusters and grids follow from it, unless they are set."""
 
     @property
     def pools(self) -> tuple[int, ...]:
@@ -67,12 +72,13 @@ class PartInputs(Settings):
     """What a model takes from an object, besides its coordinates."""
 
     fields: tuple[str, ...] | None = None
-    """What an object must have. By default that is nothing, and `optional` gains colour, normals
-    and intensity if every training shape has them."""
+    """The fields that every object must have. If this is not set, none is required, and colour,
+    normals and intensity become optional fields where every training file has them."""
     optional: tuple[str, ...] = ()
-    """Fields that help where an object has them. Training sometimes hides them."""
+    """Fields that are used where an object has them. Training sometimes hides them."""
     detail: int | None = None
-    """How many points describe its fine shape. The default follows the training shapes."""
+    """The size of a second, denser sample that describes small parts. The default is the size of a
+    typical training shape, up to 16 times `projection.points`."""
 
     def __post_init__(self) -> None:
         if self.detail is not None:

@@ -25,15 +25,18 @@ class Recognition(Settings):
     """What a model works out about an object before it labels the parts."""
 
     any_pose: bool = False
-    """Find any rotation, and not only which axis is up. It needs thousands of aligned shapes."""
+    """Whether it finds any rotation, and not only the up axis. This needs `data.aligned` and
+    thousands of shapes."""
     unknown_below: float = 0.0
-    """The probability that a category needs. An object with none so likely is unknown."""
+    """An object is reported as unknown if no category has this probability."""
     views: int = 1
-    """The poses that each training shape is shown in. With none, the recogniser stays as it is."""
+    """The number of poses in which each training shape is shown. With 0, the recogniser is not
+    trained."""
     clutter: float = 0.0
-    """The share of those that show generated things of no category. It needs `any_pose`."""
+    """The share of those views that show a generated thing of no category. It needs `any_pose`."""
     others: int = 0
-    """Fine-tuning sets this: how many of the parent's categories it now takes for unknown."""
+    """The number of the parent model's categories that now count as unknown. Fine-tuning sets
+    it."""
 
     def __post_init__(self) -> None:
         if not (0 <= self.unknown_below < 1 and 0 <= self.clutter < 1 and self.views >= 0):

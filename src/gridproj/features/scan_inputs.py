@@ -19,21 +19,28 @@ _CONTEXT_OFFSET = 3
 
 @dataclass(frozen=True)
 class Level(Settings):
-    """One grid of the pyramid: what its voxels are told, and how much of the network they get."""
+    """One grid of the voxel pyramid: the inputs of its voxels, and the size of its layers."""
 
     side: float
-    """Of its voxels, in times `ScanInputs.voxel`."""
+    """The side of this level's voxels, as a multiple of `inputs.voxel`."""
     height: float = 1.0
-    """Of its voxels, as a share of their side."""
+    """The height of its voxels, as a share of their side."""
     features: tuple[Feature, ...] = ("shape", "reach", "plane", "fields")
+    """What each voxel is told: the `shape` (eigenvalues), `reach` (extent) and `plane` of its
+    neighbourhood; its `count` of points; the mean of the `fields`; and their `texture`, which is
+    how much they vary within it."""
     columns: tuple[float, ...] = ()
-    """The widths, in sides, of the columns whose lowest and highest points it is measured from."""
+    """The widths, in sides, of vertical columns. A voxel is told its height over the lowest and
+    under the highest point of each."""
     grounds: tuple[float, ...] = ()
-    """The same for `Voxels.heights`, an estimate of the ground that stray points can mislead."""
+    """The widths, in sides, of the cells of ground estimates. A voxel is told its height over each.
+    Stray points can mislead these, unlike `columns`."""
     width: int | None = None
-    """Of its learned features. The default is `partition.width`, or twice that after the first."""
+    """The number of learned features. The default is `partition.width` for the first level, and
+    twice that for the others."""
     blocks: tuple[int, int] = (1, 1)
-    """Neighbourhood layers before and after it hears from the coarser levels."""
+    """The number of neighbourhood layers before and after it takes features from the coarser
+    levels."""
 
     def __post_init__(self) -> None:
         for length in self.side, self.height, *self.columns, *self.grounds:
@@ -69,25 +76,33 @@ class ScanInputs(Settings):
     """
 
     voxel: float | None = None
-    """The finest side, in metres. The default follows the spacing of the training scans."""
+    """The side of the finest voxels, in metres. The default is 0.4 times the point spacing of the
+    training scans."""
     fields: tuple[str, ...] | None = None
-    """What a scan must have. The default is colour and intensity, if all in training do."""
+    """The fields that every scan must have. The default is colour and intensity, where all training
+    scans have them."""
     optional: tuple[str, ...] = ()
-    """Fields that help where a scan has them. Training often hides them."""
+    """Fields that are used where a scan has them. Training often hides them. `returns_before` and
+    `returns_after` are worked out from LAS's return numbers."""
     levels: tuple[Level, ...] = _LEVELS
-    """Those that see every point, finest first."""
+    """The levels of the pyramid that see every point, finest first."""
     context: tuple[Level, ...] = _CONTEXT
+    """Coarser levels, which see a wide area but only the lowest point in each of their finest
+    voxels."""
     margin: float = 20
-    """How far a tile sees beyond its own points, in voxels. It is more where they are sparse."""
+    """How far a tile sees beyond its own points, in voxels. It sees farther where points are
+    sparse."""
     reach: float = 600
-    """The same for the context."""
+    """How far the context sees beyond a tile, in voxels."""
     grid: Literal["fixed", "centred"] = "fixed"
     """A fixed grid starts at the origin, so that all files of a survey share it. A centred one
     starts in the middle of each scan."""
     spacing: tuple[float, float] | None = None
-    """The least and greatest `point_spacing` to take, in metres. The default follows training's."""
+    """The least and greatest point spacing that the model accepts, in metres. The default follows
+    the training scans."""
     square: bool = False
-    """Whether each tile is first turned about z, so that its main walls run along x and y."""
+    """Whether each tile is first turned about z, so that its main walls run along x and y. It needs
+    `context = []`."""
 
     def __post_init__(self) -> None:
         if self.voxel is not None:

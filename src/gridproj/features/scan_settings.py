@@ -15,16 +15,23 @@ from gridproj.las_codes import GROUND
 
 @dataclass(frozen=True)
 class Classifier(Settings):
-    """What labels the voxels: MuGNet on superpoints, or else the embedder's pyramid alone."""
+    """The network that labels the voxels."""
 
     kind: Literal["mugnet", "pyramid"]
+    """"mugnet" labels superpoints with a graph network. "pyramid" labels voxels directly, and uses
+    none of the other keys but `dropout`."""
     samples: int = 16
+    """The number of voxels that MuGNet samples from each superpoint; a multiple of 4."""
     width: int = 64
+    """The number of features of each superpoint."""
     depth: int = 4
+    """The number of graph convolutions in MuGNet's backbone."""
     fusions: int = 1
+    """The number of bidirectional fusion networks that are stacked on the backbone."""
     point_head: bool = True
+    """Whether a small network corrects each voxel's label after its superpoint has one."""
     dropout: float = 0.0
-    """The chance that a piece in training goes without a layer of the embedder."""
+    """The chance that a layer of the pyramid is skipped for a training piece."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.dropout < 1:
@@ -42,9 +49,11 @@ class Rules(Settings):
     """How the network's probabilities become codes."""
 
     bands: dict[int, dict[int, float]] = field(default_factory=dict)
-    """For a class, the codes that replace it up to given heights over the ground, in metres."""
+    """For a class, the codes that replace it below given heights over the ground, in metres, as in
+    `{ 5 = { 3 = 0.5, 4 = 1.5 } }`. All of them must be among the classes."""
     sure: dict[int, float] = field(default_factory=dict)
-    """For a class, the probability that it needs. With less, the next likeliest is given."""
+    """For a class, the probability that it needs. A point with less gets the next likeliest
+    class."""
 
     def __post_init__(self) -> None:
         if not all(0 <= probability <= 1 for probability in self.sure.values()):

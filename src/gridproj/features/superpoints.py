@@ -27,14 +27,17 @@ _EDGE_LENGTHS = 9  # an edge's first features; the rest are log ratios
 
 @dataclass(frozen=True)
 class Partition(Settings):
+    """How voxels are grouped into superpoints."""
+
     learned: bool = True
-    """Whether superpoints follow the embedder, or else geometry alone."""
+    """Whether superpoints follow a learned embedding, or else geometric features."""
     size: int = 30
     """The mean number of voxels in a superpoint."""
     width: int = 32
-    """The width of the embedder's features."""
+    """The number of learned features of each finest voxel."""
     share: float = 0.15
-    """The share of the run in which only the embedder is trained. At 1 it only partitions."""
+    """The share of the run during which only the embedder is trained. With 1, the model makes
+    superpoints and no labels."""
 
     def __post_init__(self) -> None:
         _checks.integer(self.size, "size")

@@ -41,49 +41,74 @@ _AIRBORNE_VOXEL = 0.05  # metres: the least for a model of whole landscapes
 
 @dataclass(frozen=True)
 class Cropping(Settings):
-    """How pieces are drawn and changed. x and y are each also reversed half the time."""
+    """How training pieces are cut from the scans and augmented.
+
+    x and y are each also mirrored half of the time. The last six augmentations are on by default
+    only for landscapes: data with LAS codes, a voxel of 5 cm or more, and the classes they need.
+    """
 
     points: int = 12_000
-    """How many of the finest voxels a piece has. Its context reaches much farther."""
+    """The number of finest voxels in a training piece. Its context reaches much farther."""
     by_size: float = 1.0
     """A scan, or a site, is drawn in proportion to its size to this power."""
     by_site: bool = False
     """Whether the scans in one folder count as one site."""
     favour: dict[str, float] = field(default_factory=dict)
-    """How many times as often to draw the scans whose paths match a pattern."""
+    """Patterns of paths, each with a factor on how often those scans are drawn."""
     rotate: float = 180.0
-    """The most degrees either way about z."""
+    """The largest turn about z, in degrees either way."""
     stretch: float = 0.1
-    """The most that x and y grow or shrink, as a share."""
+    """The largest share by which x and y grow or shrink."""
     stretch_up: float = 0.0
+    """The largest share by which z grows or shrinks."""
     slope: float = 0.03
-    """The steepest plane that a piece is put on."""
+    """The gradient of the steepest plane that a piece is put on."""
     thin: float = 0.5
-    """The least share of the points that is kept. Half of the pieces keep all."""
+    """The smallest share of its points that a piece keeps. Half of the pieces keep all."""
     sparsest: float = 0.1
     """Thinning stops at this many points in a square metre."""
     jitter: float = 0.0
-    """The greatest standard deviation of noise on each point, in metres."""
+    """The largest standard deviation of the noise on each point, in metres."""
     hide: float = 0.2
-    """How often the optional fields are hidden."""
+    """The chance that the optional fields are hidden."""
 
-    # The chances of other changes to a piece. None leaves it to what suits the data.
     edges: float = 0.3
+    """The chance that a piece is cut off, as a small file is."""
     uneven: float = 0.1
+    """The chance that it is thinned beyond a line, or gets holes."""
     noise: float = 0.15
+    """The chance that it gets stray points below and above. They are learned as noise if 7 or 18 is
+    a class."""
     repeats: float = 0.05
+    """The chance that its points are repeated two to ten times."""
     light: float = 0.0
+    """The chance that its colours get another hue, saturation and contrast."""
     beams: float = 0.0
+    """The chance that it keeps one beam in two, three or four of a spinning LiDAR at the file's
+    origin."""
     mix: float = 0.0
+    """The chance that half of it is replaced by half of another scan."""
     paste: float = 0.0
+    """The chance that things of rare classes are copied into it from other scans."""
     rooms: float = 0.0
+    """The chance that generated rooms replace or surround it. It needs `inputs.square`, and classes
+    named floor, wall and ceiling."""
     strips: float | None = None
+    """The chance of a second flight strip, up to 1.5 voxels too high. For landscapes, the default
+    is 0.1."""
     surface: float | None = None
+    """The chance that only its top, or only first or last returns, are kept. For landscapes,
+    0.03."""
     terrain: float | None = None
+    """The chance that it is put on hills, cliffs and terraces. For landscapes, 0.25."""
     halls: float | None = None
+    """The chance that it gets a wide, flat building. It needs class 6, or else 1. For landscapes,
+    0.05."""
     wires: float | None = None
+    """The chance that it gets overhead lines. It needs class 14. For landscapes, 0.15."""
     generated: float | None = None
-    """The share of the pieces that are scanned from generated scenes."""
+    """The chance that a generated landscape replaces it. It needs class 6 or 1, and no
+    `inputs.fields`. For landscapes, 0.1."""
 
     def __post_init__(self) -> None:
         shares = self.stretch, self.stretch_up, 1 - self.thin

@@ -35,68 +35,115 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 @dataclass(frozen=True, kw_only=True)
 class Data(Settings):
+    """How the training files are understood."""
+
     up: Literal["x", "y", "z"] = "z"
+    """The axis that points up in the training files."""
     aligned: bool = False
+    """Whether all shapes face the same way. The model then learns to find an object's pose."""
     label_field: str = "classification"
+    """The field that holds each point's true label."""
     ignore: tuple[int, ...] = ()
+    """Label codes that are left out of the loss and the scores."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Patch(Settings):
+    """The default network for objects."""
+
     kind: Literal["patch"] = "patch"
+    """"patch" is the default U-Net. It pools pixels by patch, and patches attend to each other."""
     width: Annotated[int, Field(gt=0, multiple_of=4)] = 96
+    """The number of features of each patch."""
     depth: PositiveInt = 2
+    """The number of attention layers among the patches."""
     finer: bool = True
-    """Whether points also hear from their nearest in space."""
+    """Whether each point also takes features from its 8 nearest neighbours in space."""
     point_head: bool = True
-    """Whether each point is classified by itself, or takes the nearest sampled one's label."""
+    """Whether a small network labels every point. Without it, a point takes the label of the
+    nearest sampled point."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class MultiScale(Settings):
+    """The other network for objects."""
+
     kind: Literal["multiscale"]
+    """"multiscale" is the U-Net of the projection paper."""
     kernels: tuple[Literal[1, 3], ...] = (1, 3)
+    """The sizes of the parallel convolutions in each layer."""
     skips: bool = True
+    """Whether it has skip connections."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScanLoss(Settings):
+    """What training minimises."""
+
     iou: NonNegativeFloat = 1.0
+    """The weight of a soft mIoU loss, which is added to the cross-entropy."""
     balance: Share = 0.4
+    """A class is weighted by its rarity to this power. With 0, all points weigh the same."""
     border: PositiveFloat = 3.0
+    """How strongly the learned partition pushes apart neighbours of different classes."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Loss(Settings):
+    """What training minimises."""
+
     iou: NonNegativeFloat = 1.0
+    """The weight of a soft mIoU loss, which is added to the cross-entropy."""
     parts: NonNegativeFloat = 1.0
-    """The weight of the parts, beside the recogniser's. With 0, the U-Net stays as it is."""
+    """The weight of the loss on parts, beside the recogniser's. With 0, the U-Net is not
+    trained."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling(Settings):
+    """Which shapes training draws, and how much of each it sees."""
+
     balance: Share = 0.0
+    """A category is drawn more often by its rarity to this power. With 1, all are drawn equally."""
     early_points: PositiveInt | None = None
+    """A smaller sample for the first part of the run, which makes those steps faster."""
     early_share: Share = 0.8
+    """The share of the run in which `early_points` is used."""
     scanned: Share = 0.0
-    """The chance that a shape is seen from one side, with noise, or with few points."""
+    """The chance that a shape is shown from one side only, with noise, or with few points."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Training(Settings):
+    """The budget and the optimizer."""
+
     minutes: PositiveFloat | None = None
+    """The time budget. Give this, `epochs` or both; the first to run out ends the run."""
     epochs: PositiveFloat | None = None
+    """The budget in passes over the training data."""
     batch: PositiveInt = 16
+    """The number of shapes, or of pieces of scans, in a step, over all ranks together."""
     optimizer: Literal["muon", "adam"] = "muon"
+    """Muon for the hidden layers with AdamW for the rest, or AdamW for all."""
     rate: PositiveFloat = 3e-3
+    """The peak learning rate. Fine-tuning has lower defaults: 0.0004 for scans and 0.001 for
+    objects."""
     head_boost: PositiveFloat = 1.0
-    """How many times the rate the layers get that give the classes."""
+    """The factor on the learning rate of the layers that give the classes. It is 50 when a model of
+    scans is fine-tuned at the default rate."""
     weight_decay: NonNegativeFloat = 0.05
+    """The decoupled weight decay, as in AdamW."""
     schedule: Literal["decay", "constant"] = "decay"
+    """"decay" warms up for 2% of the run, and falls to zero over its last 70%."""
     validations: NonNegativeInt = 5
+    """How many times the model is scored on val during the run."""
     threads: PositiveInt | None = None
+    """The number of threads that torch uses. The default is every core."""
     workers: NonNegativeInt | None = None
+    """The number of processes that prepare batches. The default is none on a CPU, and one for each
+    spare core, up to 16, with a GPU."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """The seed of the first weights and of every random choice."""
 
     def __post_init__(self) -> None:
         if self.minutes is None and self.epochs is None:
