@@ -2,25 +2,27 @@ PYTHON ?= python3
 WERROR ?= OFF
 SIMD ?= generic
 MINUTES ?= 10
+OLDEST ?= python3.10
+NEWEST ?= python3.15
 BIN := $(CURDIR)/.venv/bin
 COMPILED := pyproject.toml CMakeLists.txt $(wildcard cpp/*/* src/gridproj/*.pyx models/*/*.* models/*/*/recipe.toml)
 MODELS := $(wildcard models/research/*.toml models/research/*/*.*)
 
-.PHONY: demo test lint format bench gpu sanitize races fuzz dist check-dist
+.PHONY: demo test lint format bench gpu sanitize races fuzz versions oldest newest dist check-dist
 
-demo: .venv/gridproj .venv/models
+demo: .venv/models
 	$(BIN)/gridproj demo --force
 
 test: lint .venv/models
 	$(BIN)/pytest -q
 
-lint: .venv/gridproj
+lint: .venv/dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror cpp/*/*
 
-format: .venv/gridproj
+format: .venv/dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i cpp/*/*
@@ -51,7 +53,7 @@ fuzz: build/asan-$(SIMD)/built
 
 # An environment with a sanitized gridproj, that borrows all else from the main one.
 PACKAGES = -c "import sysconfig; print(sysconfig.get_path('purelib'))"
-build/%/built: $(COMPILED) $(shell find src -name "*.py") .venv/gridproj
+build/%/built: $(COMPILED) $(shell find src -name "*.py") .venv/dev
 	$(PYTHON) -m venv --without-pip $(@D)
 	$(BIN)/python $(PACKAGES) > $$($(@D)/bin/python $(PACKAGES))/main.pth
 	$(BIN)/pip install -q --no-deps --upgrade --target $$($(@D)/bin/python $(PACKAGES)) . \
@@ -59,8 +61,18 @@ build/%/built: $(COMPILED) $(shell find src -name "*.py") .venv/gridproj
 	  -C cmake.define.GRIDPROJ_SANITIZE=$(if $(findstring asan,$*),$(ASAN_CHECKS),thread)
 	touch $@
 
+# The lowest versions that pyproject.toml allows on the oldest Python, and the latest on the newest.
+versions: oldest newest
+oldest: UV_OPTIONS = --resolution lowest-direct
+oldest newest: | $(BIN)/pip
+	$(BIN)/pip install -q uv
+	$(BIN)/uv venv -q --clear --python $(if $(filter oldest,$@),$(OLDEST),$(NEWEST)) build/$@
+	$(BIN)/uv pip install -q --python build/$@ $(UV_OPTIONS) ".[nn]"
+	$(BIN)/uv pip install -q --python build/$@ "gridproj[test]" ./models/research
+	build/$@/bin/pytest -q tests
+
 # The wheel is built from the sdist, so this tries both. auditwheel makes it Linux only.
-dist: .venv/gridproj
+dist: .venv/dev
 	rm -rf build/dist dist
 	$(BIN)/python -m build --outdir build/dist
 	PATH="$(BIN):$$PATH" auditwheel repair --wheel-dir dist build/dist/*.whl
@@ -79,13 +91,18 @@ $(BIN)/pip:
 	$(BIN)/python -m pip install -q "pip>=23.1"
 
 .venv/gridproj: $(COMPILED) | $(BIN)/pip
-	$(BIN)/pip install -q --no-compile -e ".[nn,dev]" -C cmake.define.GRIDPROJ_WERROR=$(WERROR)
+	$(BIN)/pip install -q --no-compile -e . -C cmake.define.GRIDPROJ_WERROR=$(WERROR)
+	touch $@
+
+# The name finds the gridproj that is installed already, so nothing is compiled again.
+.venv/dev: .venv/gridproj
+	$(BIN)/pip install -q --no-compile "gridproj[dev]"
 	touch $@
 
 .venv/models: $(MODELS) .venv/gridproj
 	$(BIN)/pip install -q --no-deps --force-reinstall ./models/research
 	touch $@
 
-.venv/bench: .venv/gridproj
+.venv/bench: .venv/dev
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
 	touch $@
