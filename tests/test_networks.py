@@ -106,8 +106,9 @@ def test_a_projection_for_another_grid_is_refused():
         net(torch.zeros(1, 16, 16, 3))
 
 
-def test_group_max_and_its_gradient():
-    rows, groups = torch.randn(20, 5, requires_grad=True), torch.randint(20, (7, 3))
+@pytest.mark.parametrize("columns", [5, 8])  # the core takes multiples of 4, and torch the rest
+def test_group_max_and_its_gradient(columns):
+    rows, groups = torch.randn(20, columns, requires_grad=True), torch.randint(20, (7, 3))
     ours, plain = group_max(rows, groups), rows[groups].amax(1)
     assert torch.equal(ours, plain)
     torch.testing.assert_close(

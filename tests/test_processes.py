@@ -22,6 +22,11 @@ CORE_TESTS = [
     "test_compact.py",
     "test_stages.py",
     "test_voxels.py",
+    "test_superpoints.py",
+    "test_pyramid.py",
+    "test_samples.py",
+    "test_networks.py",
+    "test_mugnet.py",
 ]
 
 
