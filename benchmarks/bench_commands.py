@@ -1,12 +1,9 @@
 """Whole commands: against PDAL, on large files, and from a cold start."""
 
-import compileall
 import os
 import subprocess
 import sys
 from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
 
 import inputs
 import pdal
@@ -90,8 +87,6 @@ def bench_large_files(report, tmp_path):
 
 
 def bench_cold_start(race, report, tmp_path):
-    for name in "gridproj", "laspy", "numpy", "onnxruntime", "pyproj", "typer":  # as pip would
-        compileall.compile_dir(Path(find_spec(name).origin).parent, quiet=2)
     gridproj.write(tile := tmp_path / "tile.laz", gridproj.shapes.town(10_000)[0].round(2))
     gridproj.write(chair := tmp_path / "chair.ply", gridproj.shapes.chair()[0])
     calls = {

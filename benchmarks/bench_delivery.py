@@ -10,7 +10,7 @@ import pytest
 import sites
 import tifffile
 from bench_commands import command, one_core, write_tiled  # noqa: F401
-from inputs import DATA
+from inputs import SITES
 from memory import measured
 from scipy.interpolate import LinearNDInterpolator
 
@@ -147,7 +147,9 @@ def with_solar_panels(cloud, seed):
 
 def bench_fine_tuning(model, report, tmp_path):
     """On half of a site with no buildings, with generated things that have no class in it."""
-    cloud = gridproj.read(DATA / "sites/val/nl_power_line_val/1.laz")
+    if not (path := SITES / "nl_power_line_val/1.laz").exists():
+        pytest.skip(f"it needs a tile with no buildings as {path}")
+    cloud = gridproj.read(path)
     is_south = cloud.points[:, 1] < np.median(cloud.points[:, 1])
     south, north = with_solar_panels(cloud[is_south], 0), with_solar_panels(cloud[~is_south], 1)
     (tmp_path / "data").mkdir()

@@ -1,6 +1,5 @@
 """Reading and writing files, and drawing."""
 
-import json
 import os
 from functools import partial
 
@@ -10,7 +9,6 @@ import numpy as np
 import plyfile
 import pye57
 import pypcd4
-import pytest
 import trimesh
 
 import gridproj
@@ -59,6 +57,14 @@ PEERS = {
 }
 
 
+def _peer_reads(path):
+    try:
+        PEERS[path.parent.name][1](path)
+    except Exception:  # each library has errors of its own
+        return False
+    return True
+
+
 def compare(race, report, title, files, rounds):
     calls = {}
     for path, kind in files.items():
@@ -80,11 +86,10 @@ def compare(race, report, title, files, rounds):
     report(title, rows)
 
 
-@pytest.mark.skipif(not inputs.DATA, reason="GRIDPROJ_DATA does not name a folder of real data")
+@inputs.needs(inputs.FORMATS, "GRIDPROJ_DATA")
 def bench_samples(race, report):
-    names = json.loads((inputs.DATA / "formats/expected.json").read_text())
-    names.pop("pcd/bunny_v5.pcd")  # which pypcd4 refuses
-    files = {inputs.DATA / "formats" / name: name.split("/")[0] for name in names}
+    paths = sorted(inputs.FORMATS.glob("*/*.*"))
+    files = {path: path.parent.name for path in paths if _peer_reads(path)}
     compare(race, report, "Reading the samples", files, 9)
 
 

@@ -5,7 +5,6 @@ import dataclasses
 import h5py
 import inputs
 import numpy as np
-import pytest
 from conditions import CONDITIONS, odd_things, scores
 from housings import write_housings
 
@@ -13,13 +12,13 @@ import gridproj
 from gridproj import datasets
 from gridproj.training import train
 
-needs_data = pytest.mark.skipif(not inputs.DATA, reason="GRIDPROJ_DATA is not set")
+needs_data = inputs.needs(inputs.SHAPENETPART, "GRIDPROJ_SHAPENETPART")
 
 
 @needs_data
 def bench_conditions(report):
     model = gridproj.load_model("shapenet-parts", "cpu")
-    val = datasets.load_shapes(inputs.shapenet_folder(), "val")
+    val = datasets.load_shapes(inputs.SHAPENETPART, "val")
     rows = [["", "nothing given", "unknown", "wrong kind", "category given"]]
     for name in CONDITIONS:
         figures = *scores(model, val, name), scores(model, val, name, has_category=True)[0]
@@ -40,17 +39,18 @@ def bench_things_of_no_category(report):
 @needs_data
 def bench_categories_left_out(report, tmp_path):
     """The recogniser alone, for five minutes."""
-    shapes = datasets.load_shapes(inputs.shapenet_folder("train"), "train")
+    shapes = datasets.load_shapes(inputs.SHAPENETPART, "train")
     names, left_out = list(shapes.labels.categories), ("airplane", "guitar", "mug")
     kept = [shape for shape in shapes.shapes if names[shape.category] not in left_out]
     with h5py.File(tmp_path / "a.h5", "w") as file:
-        file["data"], file["pid"], categories, _ = zip(*kept, strict=True)
-        file["label"] = np.c_[list(categories)]
+        file["data"] = [np.resize(shape.points, (2048, 3)) for shape in kept]
+        file["pid"] = [np.resize(shape.codes, 2048) for shape in kept]
+        file["label"] = [[shape.category] for shape in kept]
     (tmp_path / "train_hdf5_file_list.txt").write_text("a.h5")
     settings = ["loss.parts=0", "training.minutes=5", "training.threads=1", "training.rate=3e-3"]
     model = train("shapenet-parts", tmp_path, tmp_path / "run", settings=settings)
     doubts = {name: [] for name in (*left_out, "the other 13")}
-    for shape in datasets.load_shapes(inputs.shapenet_folder(), "val").shapes:
+    for shape in datasets.load_shapes(inputs.SHAPENETPART, "val").shapes:
         own = doubts.get(names[shape.category], doubts["the other 13"])
         own.append(model.segment(shape.points, threads=1).category_probability)
     rows = [["probability below", *doubts]]
@@ -72,7 +72,7 @@ def bench_housings(report, tmp_path):
 
 @needs_data
 def bench_fine_tuning_on_chairs(report, tmp_path):
-    val = datasets.load_shapes(inputs.shapenet_folder(), "val")
+    val = datasets.load_shapes(inputs.SHAPENETPART, "val")
     chairs = [each for each in val.shapes if each.category == val.labels.category("chair")]
     held_out = dataclasses.replace(val, shapes=chairs[50:])
     base = scores(gridproj.load_model("shapenet-parts", "cpu"), held_out, "clean", True, "y")[0]

@@ -24,16 +24,14 @@ def each(project, clouds):
         project(points)
 
 
-def quality(project, clouds):
-    scores = []
-    for points in clouds:
-        idx = project(points)[1]
-        scores.append((neighbour_recall(points, idx), collision_rate(idx)))
-    return np.mean(scores, axis=0)
+def quality(clouds, images):
+    pairs = zip(clouds, images, strict=True)
+    return np.mean([(neighbour_recall(p, idx), collision_rate(idx)) for p, (_, idx) in pairs], 0)
 
 
 def bench_table_4(race, report):
-    clouds = inputs.objects(32)
+    """It takes about half a minute."""
+    clouds = inputs.objects(16)
     methods = {
         "the paper's recipe": peers.Peer(peers.draw_as_the_paper),
         "best assembly of libraries": peers.Peer(peers.draw_with_best_libraries),
@@ -41,9 +39,8 @@ def bench_table_4(race, report):
         'gridproj, distance="delaunay"': partial(ours, distance="delaunay"),
         "gridproj, size=56": partial(ours, size=56),
     }
-    scores = {name: quality(project, clouds) for name, project in methods.items()}
-    # Ours go round more often, since one round of 32 is over before the caches are warm.
-    rounds = {name: 20 if name.startswith("gridproj") else 1 for name in methods}
+    # Ours go round more often, since one round is over before the caches are warm.
+    rounds = {name: 40 if name.startswith("gridproj") else 1 for name in methods}
     calls = {name: partial(each, methods[name], [*clouds] * rounds[name]) for name in methods}
     totals = {name: seconds / rounds[name] for name, seconds in race(calls, 3).items()}
 
@@ -52,17 +49,21 @@ def bench_table_4(race, report):
         ["as printed in the paper", 65.0, 41.0, 696.5, 802.5, "", "", "8.8e-6"],
     ]
     for name, project in methods.items():
-        start = time.perf_counter()
+        images, start = [], time.perf_counter()
+
+        def project_all(project=project, images=images):
+            images += map(project, clouds)
+
         if name.startswith("gridproj"):
-            stages = core.time_stages(partial(each, project, clouds))
+            stages = core.time_stages(project_all)
         else:
             project.seconds.clear()
-            each(project, clouds)
+            project_all()
             stages = project.seconds["kmeans"], project.seconds["delaunay"]
         shares = np.array(stages) / (time.perf_counter() - start)
         ms = 1e3 * totals[name] / len(clouds) * np.array([*shares, 1 - shares.sum(), 1])
         speed = totals["the paper's recipe"] / totals[name]
-        recall, collisions = scores[name]
+        recall, collisions = quality(clouds, images)
         rows.append([name, *(f"{t:.3g}" for t in ms), f"{speed:.0f}x", f"{recall:.3f}", collisions])
     report("Table 4: milliseconds for a shape of 2,048 points, one thread", rows)
 
@@ -78,7 +79,7 @@ def bench_kinds_of_data(race, report):
     for kind, clouds in kinds.items():
         compact = partial(ours, size=round(1.24 * len(clouds[0]) ** 0.5))
         ways = ours, partial(ours, distance="delaunay"), best, compact
-        recalls = (f"{quality(project, clouds)[0]:.3f}" for project in ways)
+        recalls = (f"{quality(clouds, map(project, clouds))[0]:.3f}" for project in ways)
         rows.append([kind, f"{1e9 * seconds[kind] / sum(map(len, clouds)):.0f}", *recalls])
     report("Kinds of data, one thread", rows)
 

@@ -5,10 +5,8 @@ import numpy as np
 import pdal
 import pytest
 import sites
-from inputs import DATA
 
 import gridproj
-from gridproj import metrics
 
 
 @pytest.fixture(scope="module")
@@ -40,19 +38,6 @@ def bench_against_smrf(model, report, tmp_path):
         others = [f"{row[name]:.1f}" if name in row else "" for name in sites.CLASSES]
         rows.append([site, *(f"{value:.1f}" for value in ground), *others])
     report("The validation sites, in percent", rows)
-
-
-@sites.needed
-def bench_the_town_and_amsterdam(model, report):
-    rows = [["tile", "classes", "mIoU"]]
-    for name, codes in ("val/town_77060_627755", [2, 3, 4, 5, 6]), ("other/amsterdam", [2, 6]):
-        cloud = gridproj.read(DATA / f"aerial/{name}.laz")
-        scored = np.isin(truth := cloud.fields["classification"], codes)
-        ious = metrics.class_scores(metrics.confusion(truth[scored], model.predict(cloud)[scored]))[
-            1
-        ]
-        rows.append([name, codes, f"{100 * np.mean([*ious.values()]):.1f}"])
-    report("Two tiles whose vegetation and buildings are fully labelled", rows)
 
 
 @sites.needed

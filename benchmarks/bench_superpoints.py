@@ -34,10 +34,10 @@ def peer(tmp_path_factory):
         subprocess.run([python, "-m", "pip", "install", "-q", *PEER], check=True)
         (home / "ready").touch()
 
-    def run(points, model, strength=0.03):
-        np.save(scratch / "in.npy", points)
+    def run(points, model, strength=0.03, **own_features):
+        np.savez(scratch / "in.npz", points=points, **own_features)
         script = Path(__file__).with_name("cut_pursuit.py")
-        command = [python, script, "in.npy", str(NEIGHBOURS[model]), str(strength), "out.npz"]
+        command = [python, script, "in.npz", str(NEIGHBOURS[model]), str(strength), "out.npz"]
         subprocess.run(command, cwd=scratch, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
         with np.load(scratch / "out.npz") as result:
             return result["ids"], result["seconds"]
@@ -91,6 +91,30 @@ def bench_beside_cut_pursuit(name, peer, race, report):
         row("all the way to labels", [], seconds["labels"]),
     ]
     report(f"{name}: {len(cloud):,} points, {count:,} superpoints, ms on one thread", rows)
+
+
+def bench_equal_features(peer, report):
+    """Both partitions get the same voxel size, features and weights, and make as many pieces."""
+    found = {}
+    for cloud, scored, model_name in inputs.labelled_scans().values():
+        spacing = point_spacing(cloud.points)
+        voxels = Voxels(cloud.points, spacing / 2, threads=1)
+        with_height, spatial = geometric_tables(voxels, spacing)
+        for features, tables in ("shape", with_height[:1]), ("shape and height", with_height):
+            table = np.column_stack(tables)[voxels.of_point]
+            same = {"features": table, "voxel": voxels.side, "spatial": spatial}
+            theirs, seconds = peer(cloud.points, model_name, **same)
+            count, start = int(theirs.max()) + 1, time.perf_counter()
+            ours = voxels.merge(tables, spatial, count)[voxels.of_point]
+            speed = seconds[2] / (time.perf_counter() - start)
+            scores = (oracle(ids, cloud, scored)[1] for ids in (theirs, ours))
+            found.setdefault((model_name, features), []).append([count, *scores, speed])
+    rows = [["scans", "features", "superpoints", "cut pursuit", "gridproj", "its speed"]]
+    for (model_name, features), own in found.items():
+        count, theirs, ours, speed = np.mean(own, axis=0)
+        figures = f"{count:,.0f}", f"{theirs:.1f}", f"{ours:.1f}", f"{speed:.0f}x"
+        rows.append([model_name.split("-")[0], features, *figures])
+    report("Oracle mIoU of the two partitions, from the same features; one thread", rows)
 
 
 def bench_oracle_against_count(peer):

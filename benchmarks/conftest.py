@@ -1,3 +1,4 @@
+import os
 import time
 
 import pytest
@@ -8,6 +9,7 @@ from threadpoolctl import threadpool_limits
 import gridproj
 
 TABLES = []
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed command has its bytecode
 
 
 @pytest.fixture(autouse=True)
@@ -19,22 +21,17 @@ def one_thread():
 
 
 @pytest.fixture
-def race(benchmark):
+def race():
     """Times calls in turn, so that all meet the same machine, and gives their median seconds."""
 
     def run(calls, rounds):
         seconds = {name: [] for name in calls}
-
-        def one_round():
+        for _ in range(rounds):
             for name, call in calls.items():
                 start = time.perf_counter()
                 call()
                 seconds[name].append(time.perf_counter() - start)
-
-        benchmark.pedantic(one_round, rounds=rounds)
-        medians = {name: sorted(times)[len(times) // 2] for name, times in seconds.items()}
-        benchmark.extra_info.update({str(name): value for name, value in medians.items()})
-        return medians
+        return {name: sorted(times)[len(times) // 2] for name, times in seconds.items()}
 
     return run
 
@@ -46,7 +43,7 @@ def report():
 
 
 def pytest_terminal_summary(terminalreporter):
-    terminalreporter.section(f"{SOURCE} data, {gridproj.SIMD} build")
+    terminalreporter.section(f"{SOURCE}, {gridproj.SIMD} build")
     for title, rows in TABLES:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         terminalreporter.line(f"\n{title}\n")

@@ -1,64 +1,79 @@
-"""What the benchmarks run on: real data if GRIDPROJ_DATA names its folder, else generated."""
+"""What the benchmarks run on: real data where the environment names some, and else generated.
+
+docs/benchmarks.md says what each variable takes.
+"""
 
 import functools
 import os
-import subprocess
-import sys
 from pathlib import Path
 
-import h5py
-import laspy
 import numpy as np
+import pytest
 
 import gridproj
-from gridproj import shapes
+from gridproj import datasets, shapes
 from gridproj.partition import geometric_tables
 from gridproj.voxels import Voxels
 
-DATA = Path(os.environ["GRIDPROJ_DATA"]) if os.environ.get("GRIDPROJ_DATA") else None
-SOURCE = "real" if DATA else "generated"
 HERE = Path(__file__).parent
 OUTPUT = HERE.parent / "build" / "benchmarks"
 
 
-def shapenet_folder(split="val"):
-    folder = OUTPUT / "shapenetpart"
-    if not (folder / f"{split}_hdf5_file_list.txt").exists():
-        script = DATA / "unpack_shapenetpart.py"
-        subprocess.run([sys.executable, script, folder, "--splits", split], check=True)
-    return folder
+def _folder(variable):
+    return Path(os.environ[variable]) if os.environ.get(variable) else None
+
+
+def _within_data(name):
+    return DATA / name if DATA and (DATA / name).is_dir() else None
+
+
+DATA, SHAPENETPART = _folder("GRIDPROJ_DATA"), _folder("GRIDPROJ_SHAPENETPART")
+STREET = _folder("GRIDPROJ_SEMANTICKITTI") or _within_data("street")
+SITES, AERIAL, FORMATS = map(_within_data, ["sites/val", "aerial", "formats"])
+SOURCE = (
+    f"{'real' if SHAPENETPART else 'generated'} shapes, {'real' if AERIAL else 'generated'} tiles"
+)
+
+
+def needs(folder, variable):
+    return pytest.mark.skipif(not folder, reason=f"it needs real data from {variable}")
 
 
 @functools.cache
 def objects(count):
     """(count, 2048, 3): validation shapes from all over the split."""
-    if not DATA:
+    if not SHAPENETPART:
         return np.stack([(shapes.chair, shapes.table)[i % 2](2048, i)[0] for i in range(count)])
-    with h5py.File(shapenet_folder() / "ply_data_val0.h5") as file:
-        clouds = file["data"][:]
-    return clouds[np.random.default_rng(0).permutation(len(clouds))[:count]]
+    every = datasets.load_shapes(SHAPENETPART, "val").shapes
+    chosen = np.random.default_rng(0).permutation(len(every))[:count]
+    return np.stack([np.resize(every[i].points, (2048, 3)) for i in chosen])
 
 
-def scan(name):
-    return np.ascontiguousarray(laspy.read(DATA / name).xyz)
+def sweeps(most=5):
+    """Validation sweeps of a car's LiDAR by name, evenly spread over the drive."""
+    if not STREET:
+        return {}
+    scans = datasets.load_scans(STREET, "val")
+    return {path.stem: scans.read(path)[0] for path in scans.paths[:: -(-len(scans.paths) // most)]}
 
 
+def tiles():
+    """Classified airborne tiles by name."""
+    if AERIAL:
+        return {path.stem: gridproj.read(path) for path in sorted(AERIAL.glob("val/*.la[sz]"))}
+    points, classes = shapes.town(100_000)
+    return {"town": gridproj.PointCloud(points, {"classification": classes})}
+
+
+@functools.cache
 def labelled_scans():
     """Each validation scan by name: the cloud, which points are scored, and its model's name."""
-    if not DATA:
-        points, classes = shapes.town(100_000)
-        cloud = gridproj.PointCloud(points, {"classification": classes})
-        return {"town": (cloud, classes > 0, "aerial-lidar")}
-    found = {}
-    for kind, scored in ("aerial", range(2, 7)), ("street", range(1, 20)):
-        for path in sorted(DATA.glob(f"{kind}/val/*.laz")):
-            cloud = gridproj.read(path)
-            found[path.stem] = (
-                cloud,
-                np.isin(cloud.fields["classification"], scored),
-                f"{kind}-lidar",
-            )
-    return found
+    kinds = (tiles(), range(2, 7), "aerial-lidar"), (sweeps(), range(1, 20), "street-lidar")
+    return {
+        name: (cloud, np.isin(cloud.fields["classification"], scored), model)
+        for clouds, scored, model in kinds
+        for name, cloud in clouds.items()
+    }
 
 
 def tiled(n):
@@ -94,10 +109,10 @@ def terrain(n):
 
 
 def million_points():
-    if not DATA:
+    if not AERIAL:
         return terrain(10**6)
-    tiles = sorted(DATA.glob("aerial/*/*.laz"), key=lambda path: -path.stat().st_size)
-    return np.concatenate([scan(tile) for tile in tiles])[: 10**6]
+    paths = sorted(AERIAL.glob("*/*.la[sz]"), key=lambda path: -path.stat().st_size)
+    return np.concatenate([gridproj.read(path).points for path in paths])[: 10**6]
 
 
 def crops(points, n, count):
@@ -121,14 +136,10 @@ def kinds():
         "lattice": [np.indices((13, 13, 13)).reshape(3, -1).T * 1.0],
         "flat lattice": [np.indices((45, 45, 1)).reshape(3, -1).T * 1.0],
     }
-    if DATA:
-        aerial, street = (
-            scan("aerial/val/town_77060_627755.laz"),
-            scan("street/val/seq08_000000.laz"),
-        )
+    aerial = next(iter(tiles().values())).points
+    clouds |= {"aerial crops": crops(aerial, 2048, 4), "aerial tile": [aerial]}
+    for street in (cloud.points for cloud in sweeps(1).values()):
         clouds |= {
-            "aerial crops": crops(aerial, 2048, 4),
-            "aerial tile": [aerial],
             "street crops": crops(street, 2048, 4),
             "street, thinned": [street[rng.choice(len(street), 2048, False)] for _ in range(3)],
             "street scan": [street],

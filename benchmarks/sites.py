@@ -5,12 +5,11 @@ The sites' vague codes are those of aerial-lidar's recipe.
 
 import laspy
 import numpy as np
-import pytest
-from inputs import DATA, OUTPUT
+from inputs import OUTPUT, SITES, needs
 
 from gridproj.training.recipe import load_recipe
 
-needed = pytest.mark.skipif(not DATA, reason="GRIDPROJ_DATA does not name a folder of real data")
+needed = needs(SITES, "GRIDPROJ_DATA")
 CLASSES = {"vegetation": [3, 4, 5], "building": [6], "wire": [14]}
 FEWEST = 500  # points of a class, for a site to count in its mean
 
@@ -19,7 +18,7 @@ def files():
     """Each site's files, as pairs of a copy with no classes and the true codes."""
     found, folder = {}, OUTPUT / "sites"
     folder.mkdir(parents=True, exist_ok=True)
-    for path in sorted(DATA.glob("sites/val/*/*.laz")):
+    for path in sorted(SITES.glob("*/*.laz")):
         las, blank = laspy.read(path), folder / f"{path.parent.name}-{path.name}"
         found.setdefault(path.parent.name, []).append((blank, np.array(las.classification)))
         if not blank.exists():
