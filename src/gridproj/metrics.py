@@ -101,7 +101,8 @@ def class_scores(pairs: Counter[tuple[int, int]]) -> tuple[float, dict[int, floa
 
 def oracle_labels(ids: ArrayLike, truth: ArrayLike) -> NDArray[np.int64]:
     """Each point's label if each superpoint had its commonest true one."""
-    return _commonest(*_pairs(truth, ids, "ids"), np.asarray(ids))
+    codes, superpoints, counts = _pairs(truth, ids, "ids")
+    return _commonest(codes, superpoints, counts, np.asarray(ids))
 
 
 def oracle_scores(ids: ArrayLike, truth: ArrayLike) -> tuple[float, float]:
