@@ -1,4 +1,4 @@
-"""Turns users' arguments into what the core takes, or raises a ValueError that says why not."""
+"""Converts users' arguments to what the C++ core takes, or raises a ValueError that says why."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def numeric(value: ArrayLike, name: str, kinds: str = "biuf") -> NDArray[Any]:
 
 
 def points(value: Any, name: str = "points") -> NDArray[Any]:
-    """Any array of numbers, or the vertices of a mesh or cloud of trimesh's or Open3D's."""
+    """Return numbers as an array, or the points of a trimesh or Open3D mesh or cloud."""
     geometry = geometry_of(value)
     return numeric(geometry.points if geometry else value, name)
 
@@ -69,7 +69,7 @@ def coordinates(
 
 
 def codes(value: ArrayLike, name: str) -> NDArray[Any]:
-    """Labels, which some files store as floats."""
+    """Return labels as an integer array. Some files store them as floats."""
     array = numeric(value, name)
     if array.dtype.kind == "f" and not ((abs(array) < 2**53) & (array == np.floor(array))).all():
         raise ValueError(f"{name} are not all whole numbers")
@@ -103,7 +103,7 @@ def seed(value: Any) -> int:
 
 
 def threads(value: Any) -> int:
-    """None means every core that this process may use."""
+    """Check a number of threads. None means every core that this process may use."""
     if value is not None:
         return integer(value, "threads")
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,10 +1,10 @@
-"""Failures in one line."""
+"""Turns exceptions into one-line messages."""
 
 import re
 
 
 def cause_of(error: Exception) -> str | None:
-    """For a failure that a user can mend, or else None."""
+    """A one-line message for an error that a user can fix, or None for any other error."""
     # torch's allocators raise RuntimeError.
     if isinstance(error, MemoryError) or re.search(
         "can't allocate memory|out of memory", str(error)

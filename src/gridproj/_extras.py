@@ -1,4 +1,4 @@
-"""Says how to install what the networks need."""
+"""Checks that the `nn` extra is installed, and says how to install it if not."""
 
 from importlib.util import find_spec
 

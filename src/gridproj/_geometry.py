@@ -1,4 +1,4 @@
-"""The meshes and clouds of trimesh and Open3D, neither of which is imported for it."""
+"""Reads the meshes and clouds of trimesh and Open3D, without importing either library."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def is_geometry(thing: Any) -> bool:
 
 
 def geometry_of(thing: Any) -> Geometry | None:
-    """Its points, any triangles and any colour; or None for anything of another library."""
+    """The points, triangles and colour of a trimesh or Open3D object; None for anything else."""
     if not is_geometry(thing):
         return None
     try:
@@ -54,7 +54,10 @@ def _from_trimesh(thing: Any) -> Geometry:
 
 
 def _joined(parts: list[tuple[NDArray[Any], Geometry]]) -> Geometry:
-    """Each moved by its pose. Beside one with colour, a part with none is white, as in glTF."""
+    """Merge the parts of a scene, each moved by its (4, 4) pose.
+
+    If any part has colour, those without it become white, as in glTF.
+    """
     points, faces, first = [np.zeros((0, 3))], [np.zeros((0, 3), np.int64)], 0
     for pose, part in parts:
         points.append(part.points @ pose[:3, :3].T + pose[:3, 3])

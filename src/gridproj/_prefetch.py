@@ -1,4 +1,4 @@
-"""Overlaps making each item with using the one before."""
+"""Produces an iterator's next item in a thread while the caller uses the current one."""
 
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def prefetch(items: Iterator[T], threads: int) -> Generator[T, None, None]:
-    """The items, none of which is None. With threads to spare, one is made ahead in another."""
+    """Yield the items, making one ahead in a thread unless `threads` is 1. No item may be None."""
     if threads == 1:
         yield from items
         return

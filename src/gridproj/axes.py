@@ -1,6 +1,6 @@
-"""Which way is up, and the rotations between one answer and another.
+"""Up axes, and the (3, 3) rotations that take one up direction to another.
 
-Rows of points are multiplied by these matrices, as in `points @ matrix`.
+The matrices act on rows of points, as in `points @ matrix`.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ def nearest_axis(vector: NDArray[Any]) -> str:
 
 
 def as_text(up: Direction) -> str:
-    """As the command line takes it, and as a record of options holds it."""
+    """Format an up direction as `--up` takes it: an axis such as "-y", or "x,y,z" numbers."""
     if isinstance(up, str) and up in UP_AXES:
         return up
     vector = direction(up)
@@ -59,13 +59,16 @@ def turn(axis: str, degrees: float) -> NDArray[np.float64]:
 
 
 def between(start: NDArray[Any], end: NDArray[Any]) -> NDArray[np.float64]:
-    """The least rotation from one unit vector to another, which must not be its opposite."""
+    """The smallest rotation from one unit vector to another, which must not be its opposite."""
     skew = np.outer(start, end) - np.outer(end, start)
     return np.asarray(np.eye(3) + skew + skew @ skew / (1 + start @ end))
 
 
 def righting(up: Direction, axis: str) -> NDArray[np.float64]:
-    """The rotation that takes `up` to an axis. From another axis, it only exchanges coordinates."""
+    """The rotation that takes `up` to `axis`.
+
+    If `up` is an axis too, it only permutes and negates coordinates.
+    """
     if isinstance(up, str) and up in UP_AXES:
         return _exchange(up, axis).copy()
     nearest = nearest_axis(vector := direction(up))
@@ -82,6 +85,6 @@ def _exchange(nearest: str, axis: str) -> NDArray[np.float64]:
 
 
 def with_z_up(points: NDArray[Any], up: Direction) -> NDArray[Any]:
-    """Turned so that `up` becomes z."""
+    """Rotate (n, 3) points so that `up` becomes z."""
     matrix = righting(up, "z")
     return points if matrix.trace() == 3 else np.asarray(points @ matrix)

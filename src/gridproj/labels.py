@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 MOST_CODES = 1000
-IGNORED = -100  # the class number that torch's losses pass over
+IGNORED = -100  # the class number that torch's losses ignore
 NO_LABEL = {-1: "no label"}  # the code of NaN rows and of unknown objects, with its name
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Files hold codes, which may be any integers. A network's classes count from 0.
+    """Maps codes, the integer labels in files, to a network's classes, which count from 0.
 
     Attributes:
         names: each code's name, in the order of the classes.
@@ -37,7 +37,7 @@ class Labels:
 
     @functools.cached_property
     def parts(self) -> NDArray[np.int64]:
-        """(categories, most parts): the classes of each category, filled up with -1."""
+        """The classes of each category, as (categories, most parts) padded with -1."""
         table = np.full((len(self.categories), max(map(len, self.categories.values()))), -1)
         for row, codes in zip(table, self.categories.values(), strict=True):
             row[: len(codes)] = self.classes_of(np.array(codes))
@@ -50,7 +50,7 @@ class Labels:
         return np.where(self.codes[classes] == codes, classes, IGNORED)
 
     def categories_with(self, codes: Sequence[int]) -> list[str]:
-        """Those among whose parts all these codes are."""
+        """The names of the categories whose parts include all these codes."""
         return [name for name, parts in self.categories.items() if {*codes} <= {*parts}]
 
     def category(self, name: str) -> int:

@@ -24,14 +24,14 @@ _MOST_NOISE_AMONG = 0.01
 
 
 def is_noise(fields: Mapping[str, NDArray[Any]], n: int) -> NDArray[np.bool_]:
-    """(n,): the points whose `classification`, if there is one, is LAS's low or high noise."""
+    """An (n,) mask of the points whose `classification` is LAS's low or high noise."""
     codes = np.asarray(fields.get("classification", 0))
     found = (codes == LOW_NOISE) | (codes == HIGH_NOISE)
     return found if found.shape == (n,) else np.zeros(n, bool)
 
 
 def is_left_out(fields: Mapping[str, NDArray[Any]], n: int, las_codes: bool) -> NDArray[np.bool_]:
-    """(n,): the withheld points, and the noise too where codes are LAS's."""
+    """An (n,) mask of the withheld points and, if `las_codes` is set, of the noise too."""
     flags = np.asarray(fields.get("withheld", 0))
     is_flag = flags.shape == (n,) and flags.dtype.kind in "biuf"
     withheld = flags > 0 if is_flag else np.zeros(n, bool)
@@ -39,7 +39,7 @@ def is_left_out(fields: Mapping[str, NDArray[Any]], n: int, las_codes: bool) -> 
 
 
 def has_las_noise(cloud: PointCloud) -> bool:
-    """With no model to say: whether a cloud's 7 and 18 are noise, and not ordinary classes."""
+    """Guess, without a model, whether a cloud's codes 7 and 18 are noise or ordinary classes."""
     if not (noise := is_noise(cloud.fields, len(cloud))).any():
         return False
     codes = np.asarray(cloud.fields["classification"])
@@ -51,7 +51,11 @@ def names_ground(names: Mapping[int, str]) -> bool:
 
 
 def look_like_las(points: NDArray[Any], codes: NDArray[Any]) -> bool:
-    """Whether code 2 lies lowest in many columns, and 7 and 18 are rare or beyond all else."""
+    """Guess whether the codes are LAS's.
+
+    They are if code 2 is lowest in many vertical columns, as ground is, and codes 7 and 18 are rare
+    or lie far above or below the other points, as noise does.
+    """
     step = 1 + len(points) // _SAMPLE
     points, codes = points[::step], codes[::step]
     is_stray = np.isin(codes, NOISE)
@@ -65,7 +69,7 @@ def look_like_las(points: NDArray[Any], codes: NDArray[Any]) -> bool:
     np.minimum.at(low, column[is_land], z[is_land])
     np.maximum.at(high, column[is_land], z[is_land])
     share = (codes[is_land & (z == low[column])] == GROUND).mean()
-    # Furniture and shrubs stand among other things, or close over the ground.
+    # Noise lies below or far above its column. An ordinary class, such as furniture, does not.
     is_among = is_stray & (z >= low[column]) & (z <= high[column] + np.ptp(z[is_land]))
     is_ground = share > 0.1 and share >= 0.9 * (codes[is_land] == GROUND).mean()
     return bool(is_ground and is_among.mean() < _MOST_NOISE_AMONG)

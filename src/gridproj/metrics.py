@@ -1,4 +1,4 @@
-"""Measures of a layout, of labels and of a partition."""
+"""Metrics for projections, predicted labels and superpoints."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def neighbour_recall(points: ArrayLike, idx: ArrayLike) -> float:
-    """Of each point's 8 nearest neighbours in 3D, the mean share within its 3 x 3 pixel window.
+    """The mean share of a point's 8 nearest neighbours in 3D that lie in its 3 x 3 pixel window.
 
     >>> neighbour_recall([[0, 0, 0], [1, 0, 0], [2, 0, 0]], [[0, 0], [0, 1], [0, 2]]) == 4 / 6
     True
@@ -50,7 +50,7 @@ def collision_rate(idx: ArrayLike) -> float:
 
 
 def overlaps(truth: ArrayLike, prediction: ArrayLike, codes: ArrayLike) -> NDArray[np.int64]:
-    """(2, codes): for each code, the points that have it in both, then in either.
+    """The (2, codes) counts of points in each code's intersection (row 0) and union (row 1).
 
     >>> overlaps([1, 1, 2, 2], [1, 2, 2, 2], [1, 2, 3]).tolist()
     [[1, 2, 0], [2, 3, 0]]
@@ -63,19 +63,22 @@ def overlaps(truth: ArrayLike, prediction: ArrayLike, codes: ArrayLike) -> NDArr
 
 
 def shape_iou(counts: NDArray[np.int64]) -> float:
-    """ShapeNetPart's score from one shape's `overlaps`: a part that neither has counts as 1."""
+    """One shape's mIoU from its `overlaps`. As in ShapeNetPart, an empty union scores 1."""
     both, either = counts
     return float(np.where(either > 0, both / either.clip(min=1), 1).mean())
 
 
 def pooled_iou(counts: Iterable[NDArray[np.int64]]) -> NDArray[np.float64]:
-    """PartNet's score for each part, from the `overlaps` of all shapes; NaN if none has it."""
+    """Each part's IoU over the summed `overlaps` of all shapes, as in PartNet.
+
+    A part with an empty union gets NaN.
+    """
     both, either = np.sum(list(counts), axis=0)
     return np.where(either > 0, both / either.clip(min=1), np.nan)
 
 
 def confusion(truth: ArrayLike, prediction: ArrayLike) -> Counter[tuple[int, int]]:
-    """The points with each (true, predicted) pair of codes. Those of several scans add up.
+    """Count the points by (true, predicted) pair of codes. Counters of several scans can be added.
 
     >>> confusion([2, 2, 6], [2, 2, 2])
     Counter({(2, 2): 2, (6, 2): 1})
@@ -85,7 +88,7 @@ def confusion(truth: ArrayLike, prediction: ArrayLike) -> Counter[tuple[int, int
 
 
 def class_scores(pairs: Counter[tuple[int, int]]) -> tuple[float, dict[int, float]]:
-    """From a `confusion`: the accuracy, and the IoU of each code that the truth has.
+    """The accuracy of a `confusion`, and the IoU of each code in its truth, all from 0 to 1.
 
     >>> class_scores(confusion([2, 2, 6, 6], [2, 2, 6, 1]))
     (0.75, {2: 1.0, 6: 0.5})
@@ -100,7 +103,7 @@ def class_scores(pairs: Counter[tuple[int, int]]) -> tuple[float, dict[int, floa
 
 
 def oracle_labels(ids: ArrayLike, truth: ArrayLike) -> NDArray[np.int64]:
-    """Each point's label if each superpoint had its commonest true one."""
+    """Give each point the commonest true label of its superpoint. `ids` and `truth` are (n,)."""
     codes, superpoints, counts = _pairs(truth, ids, "ids")
     return _commonest(codes, superpoints, counts, np.asarray(ids))
 
@@ -120,7 +123,7 @@ def oracle_scores(ids: ArrayLike, truth: ArrayLike) -> tuple[float, float]:
 
 
 def border_scores(points: ArrayLike, ids: ArrayLike, truth: ArrayLike) -> tuple[float, float]:
-    """Border recall and precision, on the links from each point to its 5 nearest.
+    """The recall and precision of superpoint borders, on the graph of 5 nearest neighbours.
 
     Recall is the share of links between classes that touch a link between superpoints, and
     precision the reverse. Where there are no such links, it is 1.
@@ -140,7 +143,7 @@ def border_scores(points: ArrayLike, ids: ArrayLike, truth: ArrayLike) -> tuple[
 
 
 def _pairs(truth: ArrayLike, other: ArrayLike, name: str) -> tuple[NDArray[np.int64], ...]:
-    """Each distinct pair of values, and how often it comes."""
+    """The distinct (truth, other) pairs, as three arrays: the two values and their counts."""
     a, b = _checks.codes(truth, "truth"), _checks.codes(other, name)
     if a.shape != b.shape:
         raise ValueError(f"truth has shape {a.shape}, but {name} {b.shape}")
@@ -152,16 +155,16 @@ def _pairs(truth: ArrayLike, other: ArrayLike, name: str) -> tuple[NDArray[np.in
 
 
 def _numbered(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """Sorted values that include all of these, and the place of each among them."""
+    """A sorted array that includes all the values, and the index of each value in it."""
     if len(values) and (high := int(values.max())) - (low := int(values.min())) < len(values):
-        return low + np.arange(high - low + 1), values.astype(np.int64) - low  # with no sort
+        return low + np.arange(high - low + 1), values.astype(np.int64) - low  # avoids a sort
     return np.unique(values, return_inverse=True)
 
 
 def _commonest(
     codes: NDArray[Any], superpoints: NDArray[Any], counts: NDArray[Any], asked: NDArray[Any]
 ) -> NDArray[np.int64]:
-    """From `_pairs`: the commonest code of each superpoint that is asked for."""
+    """The commonest code of each superpoint in `asked`, from the arrays of `_pairs`."""
     order = np.lexsort((-counts, superpoints))
     known, first = np.unique(superpoints[order], return_index=True)
     return np.asarray(codes[order[first]][known.searchsorted(asked)])

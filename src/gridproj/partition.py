@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 DEFAULT_SIZE = 50
-# Lengths in point spacings, then weights beside the shape features'.
+# The first three are lengths in point spacings. The weights are relative to the shape features.
 _VOXEL, _COLUMN, _FINEST_HEIGHT = 0.5, 5.0, 0.15
 _HEIGHT_WEIGHT, _SPATIAL_WEIGHT = 0.5, 0.05
 
@@ -29,16 +29,17 @@ def superpoints(
     seed: int = 0,
     threads: int | None = None,
 ) -> NDArray[np.int32]:
-    """Cut a scan into connected pieces that are even in shape and in height above the ground.
+    """Cut a scan into superpoints: connected pieces of similar shape and height above ground.
 
     Args:
         points: (n, 3) in any unit, with z up.
-        features: (n,) or (n, c) values that should be even too, such as colour. Each column is
-            scaled to a range of 1.
+        features: (n,) or (n, c) values that should also be uniform within a superpoint, such
+            as colour. Each column is scaled to a range of 1.
         count: how many superpoints. There are fewer only if there are fewer voxels, and more only
             if the scan is in more separate pieces.
-        size: or their mean number of points. The default is 50.
-        voxel: the side of the cubes whose points stay together. The default follows the spacing.
+        size: the mean number of points in a superpoint, in place of `count`. The default is 50.
+        voxel: the voxel side, in the unit of the points. A voxel is never split between
+            superpoints. The default follows the point spacing.
         seed: for the sample that measures the spacing.
         threads: the default is every core. It does not change the result.
 
@@ -64,7 +65,7 @@ def superpoints(
 
 
 def geometric_tables(voxels: Voxels, spacing: float) -> tuple[list[NDArray[np.float32]], float]:
-    """The arguments of `Voxels.merge` where there is no model."""
+    """The `tables` and `spatial` arguments of `Voxels.merge`, from geometry alone."""
     heights = voxels.heights(_COLUMN * spacing, _FINEST_HEIGHT * spacing)
     np.arcsinh(heights, out=heights)
     heights *= _HEIGHT_WEIGHT
@@ -83,7 +84,7 @@ def wanted_count(points: int, count: int | None, size: float | None) -> int:
 
 
 def _unit_range(features: ArrayLike, n: int) -> NDArray[Any]:
-    """A few wild values neither set the range nor go far beyond it."""
+    """Scale each column so that its 1st to 99th percentiles span 0 to 1, and clip outliers."""
     values = _checks.numeric(features, "features")
     if values.ndim not in (1, 2) or len(values) != n:
         raise ValueError(f"features must have shape ({n},) or ({n}, c), not {values.shape}")

@@ -84,7 +84,7 @@ def cloud(
 
 
 def class_colours(codes: Sequence[int], las_codes: bool) -> dict[int, str]:
-    """As "#rrggbb": the usual ones for LAS's classes, and for others those that `cloud` uses."""
+    """Each code's colour as "#rrggbb", as `cloud` draws it."""
     colours = _colours(np.array(codes), las_codes)
     return {code: to_hex(tuple(colour)) for code, colour in zip(codes, colours, strict=True)}
 
@@ -92,7 +92,10 @@ def class_colours(codes: Sequence[int], las_codes: bool) -> dict[int, str]:
 def from_above(
     points: NDArray[Any], codes: NDArray[Any], colours: Mapping[int, str], side: int
 ) -> NDArray[np.uint8]:
-    """An RGBA picture of each pixel's highest point, with north up, over the points' bounds."""
+    """An (H, W, 4) uint8 top view, with north up and at most `side` pixels a side.
+
+    Each pixel has the colour of its highest point's code, and is transparent if it has no point.
+    """
     extent = np.ptp(points[:, :2], axis=0)
     shape = np.maximum(extent / (extent.max() or 1), 1 / side)
     width, height = np.ceil(shape * min(side, (len(points) / 3 / shape.prod()) ** 0.5)).astype(int)
@@ -112,7 +115,7 @@ def image(
     names: Names = None,
     axes: Axes | None = None,
 ) -> Figure:
-    """Draw the image of what `embed` gave, coloured by integer label or else by cluster."""
+    """Draw the layout that `embed` returned, coloured by integer label or else by cluster."""
     labels = layout.cluster if labels is None else _labels(labels, len(layout.idx))
     rows = _rows_to_draw(len(labels))
     shrink = -(-layout.shape[0] // _SIDE)
@@ -129,7 +132,7 @@ def projection(
     up: str = "z",
     names: Names = None,
 ) -> Figure:
-    """The cloud by cluster beside its image, then the same two by label if there are labels."""
+    """Draw a cloud and its image side by side, coloured by cluster and then by any `labels`."""
     size = f"{layout.shape[0]:,} x {layout.shape[1]:,}"
     titles = [f"{len(layout.idx):,} points by cluster", f"{size} image"]
     if labels is not None:
@@ -151,7 +154,7 @@ def comparison(
     up: str = "z",
     names: Names = None,
 ) -> Figure:
-    """True labels beside predicted ones in the same colours, then where the two differ."""
+    """Draw the true labels, the predicted ones and the errors, in three panels."""
     count = len(np.asarray(points))
     wrong = _labels(truth, count) != _labels(prediction, count)
     figure, panels = side_by_side(["truth", "prediction", f"{wrong.mean():.1%} wrong"])
@@ -170,7 +173,7 @@ def _labels(labels: ArrayLike, count: int) -> NDArray[Any]:
 
 
 def _colours(labels: NDArray[Any], las_codes: bool = False) -> NDArray[Any]:
-    """A code has one colour in every picture. Each round through the palette is shaded apart."""
+    """(n, 3) RGB colours, fixed for each code. Codes past the palette reuse it in other shades."""
     turn, place = np.divmod(labels.astype(np.int64), len(_PALETTE))
     colours: NDArray[Any] = _PALETTE[place] * (1 - 0.25 * (turn % 3))[:, None]
     for code, colour in _LAS_COLOURS.items() if las_codes else ():
@@ -185,13 +188,13 @@ def _rows_to_draw(count: int) -> NDArray[np.int64]:
 
 
 def _render(xyz: NDArray[Any], colours: NDArray[Any]) -> NDArray[Any]:
-    """Discs in a depth buffer. Matplotlib's scatter would draw each point as a path."""
+    """Render points as discs with a depth buffer. Matplotlib's scatter draws a path for each."""
     turn, tilt = np.radians([55, 28])
     right = np.array([-np.sin(turn), np.cos(turn), 0])
     near = np.array([np.cos(turn) * np.cos(tilt), np.sin(turn) * np.cos(tilt), np.sin(tilt)])
     view = (xyz - xyz[0]) @ np.stack([np.cross(right, near), right, near], axis=1)
 
-    # Frame what lies within three times the spread of the bulk, so that strays do not shrink it.
+    # Frame only the bulk of the points, so that outliers do not shrink the picture.
     low, high = np.percentile(view[:: 1 + len(view) // 50_000], [2, 98], axis=0)
     framed = (abs(view - (low + high) / 2) <= 1.5 * (high - low).max()).all(axis=1)
     view, colours = view[framed], colours[framed]
@@ -213,7 +216,7 @@ def _render(xyz: NDArray[Any], colours: NDArray[Any]) -> NDArray[Any]:
 
 
 def side_by_side(titles: list[str]) -> tuple[Figure, list[Axes]]:
-    """A figure with a row of titled panels, to pass as `axes`."""
+    """Make a figure with a row of titled panels. Each panel can be passed as `axes`."""
     figure = Figure((4.4 * len(titles), 4.7), dpi=130, layout="tight")
     return figure, [
         figure.add_subplot(1, len(titles), i + 1, title=t) for i, t in enumerate(titles)

@@ -29,7 +29,7 @@ def on_this_machine() -> int:
 
 
 def threads(wanted: Any) -> int:
-    """None means this rank's share of the cores."""
+    """Check a number of threads. None means this rank's share of the cores."""
     if wanted is not None:
         return _checks.threads(wanted)
     return max(_checks.threads(None) // on_this_machine(), 1)
@@ -38,7 +38,7 @@ def threads(wanted: Any) -> int:
 def device() -> str:
     """This rank's GPU, or the CPU if torch has none."""
     if not sys.modules.get("torch") and not (find_spec("torch") and _has_gpu_driver()):
-        return "cpu"  # and the seconds that torch takes to import are saved
+        return "cpu"  # without importing torch, which takes seconds
     import torch
 
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
@@ -54,7 +54,7 @@ def _has_gpu_driver() -> bool:
 
 
 def connect(for_gpus: bool = False) -> None:
-    """Returns once every rank has called it. Only tensors on GPUs need NCCL."""
+    """Join the process group, and wait for every rank. `for_gpus` adds the NCCL backend."""
     if count() == 1:
         return
     import torch
@@ -74,7 +74,7 @@ def share(items: Sequence[T]) -> Sequence[T]:
 
 
 def gather(value: T) -> list[T]:
-    """Every rank's value, in every rank. They must `connect` first."""
+    """Return the list of all ranks' values, on every rank. Call `connect` first."""
     values: list[Any] = [value] * count()
     if count() > 1:
         from torch import distributed

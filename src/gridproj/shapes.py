@@ -40,7 +40,7 @@ def table(n: int = 2048, seed: int = 0) -> Shape:
 
 
 def town(n: int = 50_000, seed: int = 0) -> Shape:
-    """A scan from the air in metres, 20 points to each square one, with z up.
+    """(n, 3) points of an airborne scan, in metres with z up, at 20 points per square metre.
 
     Its labels are LAS classes: 2 ground, 5 trees and 6 roofs.
     """

@@ -1,4 +1,4 @@
-"""Heights over known ground, and which way is up."""
+"""Heights above known ground points, and detection of a scan's up axis."""
 
 from __future__ import annotations
 
@@ -14,15 +14,20 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 _NEAREST = 8
-_ROUGHNESS, _RISE = 0.1, 0.1  # in metres; and for each metre from the nearest ground
-_LOOKS = (3000, 0.2), (300, 0.2), (100, 0.35)  # the points to sample, and how thin is flat
+# the tolerance of `stand_over`: in metres, plus so much for each metre to the nearest ground
+_ROUGHNESS, _RISE = 0.1, 0.1
+# Each scale that `evident_up` tries: the points to sample, and the ratio of a patch's two smallest
+# variances below which it is flat.
+_LOOKS = (3000, 0.2), (300, 0.2), (100, 0.35)
 _PATCH = 16
 
 
 def heights_above(
     ground: ArrayLike, points: ArrayLike, cell: float = 1.0, threads: int | None = None
 ) -> NDArray[np.float64]:
-    """(n,) heights over planes that are fitted to the nearest ground, one for each square cell.
+    """The (n,) heights of (n, 3) points above the surface through (m, 3) ground points.
+
+    Each square cell of side `cell` gets a plane, fitted to the nearest ground. z is up.
 
     >>> slope = [[x, y, x / 2] for x in range(9) for y in range(9)]
     >>> heights_above(slope, [[4.5, 4.5, 5.25]]).round(1).tolist()
@@ -42,7 +47,11 @@ def heights_above(
 def stand_over(
     ground: NDArray[Any], points: NDArray[Any], metre: float, threads: int
 ) -> NDArray[np.bool_]:
-    """(n,): whether points are higher over some ground than their distance from it explains."""
+    """An (n,) mask of the points that are clearly above the surface through `ground`.
+
+    The tolerance grows with the distance to the nearest ground point. `metre` is the length of a
+    metre in the unit of the points.
+    """
     flat = [1, 1, 0]
     rows = core.k_nearest(ground * flat, points * flat, min(_NEAREST, len(ground)), threads)
     around = ground.take(rows.T, 0) - points
@@ -51,7 +60,10 @@ def stand_over(
 
 
 def fitted_planes(points: NDArray[Any], cell: float) -> tuple[NDArray[Any], ...]:
-    """Weighted least squares through (k, m, 3) points: each plane's height at 0, and its slopes."""
+    """Fit m planes to k points each, given as (k, m, 3), weighting those near x = y = 0 most.
+
+    Returns three (m,) arrays: the height at x = y = 0, and the slopes along x and y.
+    """
     x, y, z = points.transpose(2, 0, 1)
     weights = 1 / (x * x + y * y + cell**2 / 16)
     weights /= weights.sum(0)
@@ -70,9 +82,10 @@ def fitted_planes(points: NDArray[Any], cell: float) -> tuple[NDArray[Any], ...]
 
 
 def evident_up(points: NDArray[Any]) -> str | None:
-    """The axis that a scan of the ground plainly has up, or None if that is not plain.
+    """The axis that clearly points up in a terrain scan, or None if there is no clear one.
 
-    Most of its surface faces that way. A forest has a surface only at a coarser scale.
+    It is the axis that most flat patches face along. Several scales are tried, since a forest looks
+    flat only at a coarse one.
     """
     for count, flatness in _LOOKS:
         some = scan_points(points[:: 1 + len(points) // count]).astype(np.float64)
@@ -92,6 +105,6 @@ def evident_up(points: NDArray[Any]) -> str | None:
 
 
 def _is_slice(values: NDArray[Any], patches: NDArray[Any]) -> bool:
-    """A profile cut from a scan looks flat too, but fills its thickness evenly everywhere."""
+    """Whether a scan is a thin cross-section, which looks flat but fills its thickness evenly."""
     spread = values.std()
     return bool(np.ptp(values) < 4 * spread and np.median(patches.std(axis=1)) > 0.4 * spread)

@@ -1,4 +1,4 @@
-"""A scan as a graph of voxels: the stages of `superpoints`, each on its own."""
+"""A scan as a graph of voxels, with each stage of `gridproj.superpoints` as a method."""
 
 from __future__ import annotations
 
@@ -13,29 +13,31 @@ from gridproj._core import core
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-LINKS = 10  # of each voxel's neighbours are its links in the graph
+LINKS = 10  # how many of a voxel's nearest neighbours it is linked to in the graph
 MOST_NEIGHBOURS = 20
 EDGE_FEATURES = 13
 _FARTHEST = 1e15  # squares of offsets must fit in float32
 
 
 class SuperpointGraph(NamedTuple):
-    """K superpoints, and the m pairs of them that touch, each in both directions."""
+    """K superpoints, and m directed edges: two for each pair of superpoints that touch."""
 
     centroids: NDArray[np.float64]
-    """(K, 3)"""
+    """(K, 3): each superpoint's centroid."""
     spreads: NDArray[np.float32]
     """(K, 3): standard deviations along the principal axes, largest first."""
     sizes: NDArray[np.int64]
-    """(K,), in points."""
+    """(K,): the number of points in each superpoint."""
     samples: NDArray[np.int32]
-    """(K, samples) voxels in random order, repeated only if there are too few."""
+    """(K, samples): random voxels of each superpoint, repeated only if it has too few."""
     edges: NDArray[np.int32]
-    """(m, 2), sorted."""
+    """(m, 2): the superpoints at the ends of each edge, sorted."""
     edge_features: NDArray[np.float32]
-    """(m, 13), of the second end as seen from the first: the mean and deviation of the offsets
-    across the border, the offset of the centroids, and log ratios of length, surface, volume and
-    size."""
+    """(m, 13): each edge's second superpoint relative to its first.
+
+    The columns are the mean and standard deviation of the offsets across the border, the offset of
+    the centroids, and log ratios of length, surface, volume and size.
+    """
 
 
 def scan_points(points: ArrayLike) -> NDArray[Any]:
@@ -49,7 +51,9 @@ def scan_points(points: ArrayLike) -> NDArray[Any]:
 
 
 def point_spacing(points: ArrayLike, seed: int = 0, threads: int | None = None) -> float:
-    """How far a point is from its 8th nearest, the median of 64. Equal distances count once.
+    """The median distance to the 8th nearest neighbour, over 64 random points.
+
+    Equal distances count once, so duplicate points change nothing.
 
     >>> point_spacing(np.arange(300.0)[:, None] * [1, 0, 0])
     8.0
@@ -58,13 +62,13 @@ def point_spacing(points: ArrayLike, seed: int = 0, threads: int | None = None) 
 
 
 class Voxels:
-    """The m occupied cubes of a grid, each with its nearest others.
+    """The m occupied voxels of a grid of cubes, each with its nearest neighbours.
 
     Attributes:
         of_point: (n,) each point's voxel.
-        centres: (m, 3) the mean of each one's points.
-        sizes: (m,) their number.
-        neighbours: (m, k), nearest first. Where there are too few, a voxel repeats itself.
+        centres: (m, 3) the mean of each voxel's points.
+        sizes: (m,) the number of points in each voxel.
+        neighbours: (m, k) voxels, nearest first, padded with the voxel itself if there are too few.
         shapes: (m, 4) linearity, planarity, scattering and verticality of a voxel with its 20
             nearest, each from 0 to 1.
 
@@ -86,16 +90,17 @@ class Voxels:
         return len(self.sizes)
 
     def mean(self, values: NDArray[Any]) -> NDArray[np.float32]:
-        """(n, c) values of the points to (m, c)."""
+        """Average (n, c) per-point values over each voxel, giving (m, c)."""
         means = np.empty((len(self), values.shape[1]), np.float32)
         for column, own in zip(means.T, values.T, strict=True):
             column[:] = np.bincount(self.of_point, own) / self.sizes
         return means
 
     def heights(self, column: float, unit: float = 1.0) -> NDArray[np.float32]:
-        """(m,) above a ground that runs through the lowest points of columns that wide.
+        """The (m,) heights of the voxels above the estimated ground, in multiples of `unit`.
 
-        It leaves out pits, and roofs and whatever else rises by more than 31 degrees. z is up.
+        The ground runs through the lowest points of vertical columns of width `column`. It leaves
+        out pits, and roofs and whatever else rises by more than 31 degrees. z is up.
         """
         column = _checks.positive(column, "column")
         heights = core.height_above_ground(self.centres, column, self.threads)
@@ -105,7 +110,11 @@ class Voxels:
     def merge(
         self, tables: Sequence[NDArray[Any]], spatial: float, count: int
     ) -> NDArray[np.int32]:
-        """(m,) superpoints, within which the (m, c) tables and `spatial` * position vary least."""
+        """Merge the voxels into `count` superpoints, and return each voxel's id as (m,).
+
+        It minimises the spread, within each superpoint, of the (m, c) feature `tables` and of
+        position times `spatial`.
+        """
         if any(len(table) != len(self) for table in tables):
             raise ValueError(f"each table must have a row for each of the {len(self):,} voxels")
         count, spatial = _checks.integer(count, "count"), _checks.positive(spatial, "spatial")
@@ -114,7 +123,7 @@ class Voxels:
         )
 
     def graph(self, ids: ArrayLike, samples: int = 16, seed: int = 0) -> SuperpointGraph:
-        """The graph of the superpoints that `merge` gave."""
+        """Build the graph of the superpoints that `merge` returned as `ids`."""
         ids = _checks.numeric(ids, "ids", "iu")
         if (
             ids.shape != (len(self),)

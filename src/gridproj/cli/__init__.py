@@ -51,10 +51,11 @@ def options(version: bool = typer.Option(False, "--version", help="Print the ver
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # imports make many objects, and next to no garbage
+    gc.set_threshold(50_000)  # imports create many objects but almost no garbage
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     if "train" not in sys.argv[1:2]:
-        # laspy would load this to fetch COPC, which takes longer than labelling a small scan.
+        # laspy imports requests to fetch COPC files, and that import takes longer than labelling a
+        # small scan.
         sys.modules.setdefault("requests", None)  # type: ignore[arg-type]
     try:
         app(prog_name="gridproj")
@@ -64,4 +65,4 @@ def main() -> None:
         say(f"error: {cause}")
         sys.exit(1)
     finally:
-        gc.freeze()  # so that leaving does not walk every object of every library
+        gc.freeze()  # so that the collector does not walk every library's objects at exit

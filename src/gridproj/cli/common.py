@@ -23,33 +23,36 @@ Inputs = Annotated[
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Seed = Annotated[int, typer.Option(help="One seed gives the same result on every run.")]
-Threads = Annotated[int | None, typer.Option(help="[default: every core]")]
+Seed = Annotated[int, typer.Option(help="The random seed. The same seed gives the same result.")]
+Threads = Annotated[int | None, typer.Option(help="The number of threads. [default: every core]")]
 Model = Annotated[str, typer.Option(help="A ready-made model's name, or a trained one's folder.")]
 Data = Annotated[Path, typer.Option(help="A data set as downloaded, or your labelled files.")]
 Units = Annotated[
-    str | None, typer.Option(help="For scans: m, cm, mm, ft or us-ft. [default: the CRS's, else m]")
+    str | None,
+    typer.Option(help="A scan's unit: m, cm, mm, ft or us-ft. [default: the CRS's, else m]"),
 ]
 Up = Annotated[
     str | None,
     typer.Option(
         help="The axis that points up, as in z or -y, or a vector, as in 0,9.8,0.4. "
-        "[default: z for a scan; else worked out]"
+        "[default: z for a scan; detected for an object]"
     ),
 ]
-Device = Annotated[str | None, typer.Option(help="[default: cuda if there is one, else cpu]")]
+Device = Annotated[
+    str | None, typer.Option(help="Where the model runs. [default: cuda if there is one, else cpu]")
+]
 
 _PATIENCE = 0.5  # seconds before a progress bar appears
 
 
 def prepare_process(threads: int | None) -> None:
-    """Settings that the library leaves alone, since they hold for the whole process."""
+    """Apply the process-wide settings that the library itself leaves alone."""
     os.environ["RAYON_NUM_THREADS"] = str(ranks.threads(threads))  # for LAZ, before its first use
     keep_freed_memory()
 
 
 def printable(text: str) -> str:
-    """One line, in which names from a file cannot steer the terminal."""
+    """Escape control characters, so that names from a file cannot control the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
@@ -105,13 +108,13 @@ def channels(cloud: PointCloud, features: str) -> dict[str, Any]:
 
 @contextmanager
 def progress(total: float) -> Iterator[Callable[[str, float], None]]:
-    """A bar on the terminal. Call the result with what is under way and how much is done."""
+    """Show a progress bar. Yields a function that takes the current step and the amount done."""
     if not sys.stderr.isatty():
         yield lambda doing, done: None
         return
     finished, doing, done = threading.Event(), "", 0.0
 
-    def show() -> None:  # short work never pays for importing Rich
+    def show() -> None:  # Rich is imported late, so that short commands skip it
         if finished.wait(_PATIENCE):
             return
         from rich import progress as bars

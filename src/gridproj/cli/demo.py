@@ -15,7 +15,9 @@ def demo(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", help="[default: gridproj-demo.png, or the next free number]"
+            "--output",
+            "-o",
+            help="The .png to write. [default: gridproj-demo.png, numbered if that exists]",
         ),
     ] = None,
     seed: Seed = 0,

@@ -6,17 +6,19 @@ import gridproj
 from gridproj.cli import common
 from gridproj.cli.common import Data, Device, Json, Threads, Units, Up
 
-_WIDEST_MATRIX = 24  # classes; a larger one is only in the JSON
+_WIDEST_MATRIX = 24  # classes; a larger confusion matrix is shown only with --json
 
 
 def evaluate(
     data: Data,
     model: Annotated[
         list[str] | None,
-        typer.Option(help="A name or a folder. Give it for each fold to pool them."),
+        typer.Option(
+            help="A model's name or folder. Repeat it to pool the scores of several folds."
+        ),
     ] = None,
     field: Annotated[
-        str | None, typer.Option(help="In place of a model: the field that holds the guesses.")
+        str | None, typer.Option(help="Score the predictions in this field, in place of a model's.")
     ] = None,
     split: Annotated[
         str | None,
@@ -24,14 +26,14 @@ def evaluate(
     ] = None,
     label_field: Annotated[
         str | None,
-        typer.Option(help="The labels' field, in your own files. [default: as in training]"),
+        typer.Option(help="The field of true labels in your own files. [default: as in training]"),
     ] = None,
     recode: Annotated[
-        str, typer.Option("--map", help="For scans: what the labels' codes mean, as in 8=2,11=2.")
+        str, typer.Option("--map", help="For scans: read one true code as another, as in 8=2,11=2.")
     ] = "",
     ignore: Annotated[
         str | None,
-        typer.Option(help="Codes to leave out, as in 0,1. [default: those that training did]"),
+        typer.Option(help="Codes to leave out of the scores, as in 0,1. [default: as in training]"),
     ] = None,
     units: Units = None,
     up: Up = None,

@@ -11,7 +11,7 @@ def export(
     model: Annotated[
         str, typer.Argument(help="A ready-made model's name, or a trained one's folder.")
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", help="A folder.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the ONNX files.")],
     force: Force = False,
     as_json: Json = False,
 ) -> None:

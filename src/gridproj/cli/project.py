@@ -27,15 +27,21 @@ def project(
         int | None, typer.Option(help="The side of a compact image, as in 56 for 2,048 points.")
     ] = None,
     clusters: Annotated[
-        str | None, typer.Option(help="The branching at each level, as in 32 or 40,40.")
+        str | None, typer.Option(help="The number of clusters at each level, as in 32 or 40,40.")
     ] = None,
     grid: Annotated[
-        str | None, typer.Option(help="Each level's side, as in 16,16, or one side for all.")
+        str | None,
+        typer.Option(help="The grid's side at each level, as in 16,16, or one side for all."),
     ] = None,
     alpha: Annotated[
-        float, typer.Option(help="A cluster may hold this many times the mean.")
+        float, typer.Option(help="The largest size of a cluster, as a multiple of the mean size.")
     ] = 1.2,
-    distance: Annotated[str, typer.Option(help="euclidean, delaunay, hops or knn.")] = "euclidean",
+    distance: Annotated[
+        str,
+        typer.Option(
+            help="The distance that the layout preserves: euclidean, delaunay, hops or knn."
+        ),
+    ] = "euclidean",
     up: Annotated[str, typer.Option(help="The axis that points up in a .png: x, y or z.")] = "z",
     seed: Seed = 0,
     threads: Threads = None,

@@ -12,7 +12,7 @@ from gridproj.cli.common import Device, Force, Inputs, Json, Model, Seed, Thread
 from gridproj.io import WRITABLE
 from gridproj.labels import NO_LABEL
 
-_UNLIKE = 0.05  # the probability, for a category that was given, below which it is questioned
+_UNLIKE = 0.05  # warn if the model gives the --category a lower probability than this
 
 
 def segment(
@@ -30,7 +30,7 @@ def segment(
     field: Annotated[
         str | None,
         typer.Option(
-            help="The field to put the labels in, replacing it. "
+            help="The field to write the labels to, replacing its values. "
             "[default: classification if that is free, else prediction]"
         ),
     ] = None,
@@ -51,7 +51,8 @@ def segment(
     ] = None,
     units: Units = None,
     category: Annotated[
-        str | None, typer.Option(help="For objects: what they are. [default: worked out]")
+        str | None,
+        typer.Option(help="For objects: their category, as in chair. [default: detected]"),
     ] = None,
     up: Up = None,
     device: Device = None,
@@ -60,10 +61,11 @@ def segment(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Label every point, keeping all rows and fields.
+    """Label every point with a model, keeping all rows and fields.
 
-    Scans that adjoin are labelled as one survey. Into a folder, it skips the files that are done
-    and goes on past a bad one. Under torchrun, the ranks share the work.
+    Adjoining scans are labelled together, as one survey. When the output is a folder, finished
+    files are skipped and a bad file does not stop the rest. Under torchrun, the ranks share the
+    work.
 
     \b
     Examples:

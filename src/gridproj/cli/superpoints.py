@@ -23,13 +23,20 @@ def superpoints(
     ],
     count: Annotated[int | None, typer.Option(help="How many superpoints.")] = None,
     size: Annotated[
-        float | None, typer.Option(help="Or their mean number of points. [default: 50]")
+        float | None,
+        typer.Option(
+            help="The mean number of points in a superpoint, in place of --count. [default: 50]"
+        ),
     ] = None,
     voxel: Annotated[
-        float | None, typer.Option(help="The voxels' side. [default: follows the spacing]")
+        float | None,
+        typer.Option(
+            help="The voxel side, in the file's unit. [default: follows the point spacing]"
+        ),
     ] = None,
     features: Annotated[
-        str, typer.Option(help="Fields that should be even within one, as in red,green,blue.")
+        str,
+        typer.Option(help="Fields that should be uniform in a superpoint, as in red,green,blue."),
     ] = "",
     model: Annotated[str | None, typer.Option(help="Use this model's learned partition.")] = None,
     units: Units = None,

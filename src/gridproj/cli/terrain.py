@@ -17,10 +17,12 @@ def terrain(
     ],
     resolution: Annotated[float, typer.Option(help="The side of a cell, in the files' unit.")] = 1,
     surface: Annotated[
-        bool, typer.Option("--surface", help="The highest points, in place of the ground.")
+        bool,
+        typer.Option("--surface", help="Write the highest points (a DSM) in place of the ground."),
     ] = False,
     canopy: Annotated[
-        bool, typer.Option("--canopy", help="The height of those over the ground.")
+        bool,
+        typer.Option("--canopy", help="Write the highest points' height above the ground (a CHM)."),
     ] = False,
     model: Annotated[
         str | None, typer.Option(help="Find the ground with this model. [default: take class 2]")
@@ -34,7 +36,7 @@ def terrain(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Write the ground of a survey as one GeoTIFF.
+    """Write a terrain, surface or canopy raster of a survey as one GeoTIFF.
 
     \b
     Examples:
@@ -47,7 +49,8 @@ def terrain(
     if surface and canopy:
         raise ValueError("give --surface or --canopy, not both")
     common.prepare_process(threads)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # tidily
+    # so that temporary files are removed
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     kind: Kind = "surface" if surface else "canopy" if canopy else "terrain"
     with common.progress(1) as step:
         step("loading", 0)

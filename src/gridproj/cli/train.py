@@ -26,7 +26,7 @@ def train(
     ] = None,
     start_from: Annotated[
         str | None,
-        typer.Option("--from", help="A model to fine-tune. One of scans keeps its classes."),
+        typer.Option("--from", help="A model to fine-tune. A model of scans keeps its classes."),
     ] = None,
     new_classes: Annotated[
         bool, typer.Option("--new-classes", help="With --from: take only the data's classes.")
@@ -34,7 +34,7 @@ def train(
     force: Annotated[bool, typer.Option("--force", help="Start again, replacing the run.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Train a model. Run the same command again to go on from its last checkpoint.
+    """Train a model. Run the same command again to resume from its last checkpoint.
 
     \b
     Examples:

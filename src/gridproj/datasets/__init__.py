@@ -36,7 +36,7 @@ def load_shapes(
 ) -> ShapeSet:
     """Load a split of ShapeNetPart, of one PartNet task, or of any folder of labelled files.
 
-    The folder's contents say which it is.
+    The data set is recognised by its folder structure.
 
     Args:
         split: "train", "val" or "test". None is val if there is one, and otherwise every file.

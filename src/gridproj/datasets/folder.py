@@ -1,4 +1,4 @@
-"""Any folder of labelled files: [train|val|test/][category/]file."""
+"""Loads any folder of labelled files with the structure [train|val|test/][category/]file."""
 
 import zlib
 from collections.abc import Sequence
@@ -18,14 +18,14 @@ _SPLIT_OF = {
     "validation": "val",
     "test": "test",
 }
-_HELD_OUT = 10  # one file in this many of each category, where there is no val folder
+_HELD_OUT = 10  # with no val folder, one file in this many of each category is held out
 
 
 def load(root: Path, split: str | None, label_field: str, ignore: Sequence[int]) -> ShapeSet:
     shapes, parts = [], dict[str, set[int]]()
     for category, paths in files_of(root, split).items():
         for path in paths:
-            cloud = read(path).on_surface()  # as prediction sees a mesh
+            cloud = read(path).on_surface()  # a mesh is sampled, as in prediction
             try:
                 codes = cloud.field(label_field)
             except ValueError as error:
@@ -51,7 +51,10 @@ def load(root: Path, split: str | None, label_field: str, ignore: Sequence[int])
 
 
 def of_fold(paths: list[Path], split: str, fold: int) -> list[Path]:
-    """Each path is in a folder that ends in its fold's number. One fold is both val and test."""
+    """Select a split by the fold number that ends each path's folder name.
+
+    The paths of `fold` are both val and test, and all others are train.
+    """
     if not 1 <= fold <= 6:
         raise ValueError(f"data.fold must be from 1 to 6, not {fold}")
     return [path for path in paths if (int(path.parent.name[-1]) != fold) == (split == "train")]
@@ -70,7 +73,8 @@ def files_of(root: Path, split: str | None, categories: bool = True) -> dict[str
     folders = split_folders(root)
     if split is None:
         found: dict[str, list[Path]] = {}
-        every = [*folders.values()] if folders and categories else [root]  # a split is no category
+        # a split's folder must not be taken for a category
+        every = [*folders.values()] if folders and categories else [root]
         for folder in [folders["val"]] if "val" in folders else every:
             for category, paths in _by_category(folder, categories).items():
                 found.setdefault(category, []).extend(without_notes(paths))
@@ -92,7 +96,7 @@ def _by_category(folder: Path, categories: bool) -> dict[str, list[Path]]:
     for path in sorted([*folder.glob("*"), *folder.glob("*/**/*")]):
         steps = path.relative_to(folder).parts
         is_hidden = any(step.startswith((".", "__MACOSX")) for step in steps)
-        # A training run kept inside the folder has a log, which is no cloud.
+        # Skip a training run's folder, whose log.csv is not a cloud.
         if is_cloud(path) and not is_hidden and not path.with_name("checkpoint.ckpt").exists():
             found.setdefault(
                 steps[0].lower() if categories and len(steps) > 1 else "shape", []

@@ -25,24 +25,24 @@ if TYPE_CHECKING:
 
 
 class ProjectedShapes:
-    """A map-style Dataset that samples, augments and projects a shape each time it is asked.
+    """A map-style torch Dataset that samples, augments and projects a shape on each access.
 
     Each item has:
         points: (n, 3) float32 in the unit sphere.
         idx: (n, 2) int32 pixels.
         labels: (n,) int64 classes from 0; `shapes.labels.codes` has their codes.
         category: () int64.
-        fields: (n, k) float32, with the names `inputs.names`, if there are any.
+        fields: (n, k) float32, with columns named by `inputs.names`; absent if there are none.
         image: (3, H, W) float32, or (3 + k, H, W) if `fields` were named.
         mask: (H, W) int64 classes.
-    Empty pixels and ignored labels have class -100, which torch's losses pass over.
+    Empty pixels and ignored labels have class -100, which torch's losses ignore.
 
     Args:
-        augmentation: with one, each call differs, following torch's seed. Without, none does.
+        augmentation: random changes, drawn from torch's seed. Without it, an item never changes.
         up: the axis that the augmentation rotates about.
         size: the side of a compact image, in place of the projection's.
-        fields: the default is colour, normals and intensity, where every shape has them. Colour
-            comes from 0 to 1, and normals turn with the points.
+        fields: the fields to load. The default is colour, normals and intensity, where every shape
+            has them. Colour is scaled from 0 to 1, and normals rotate with the points.
     """
 
     def __init__(

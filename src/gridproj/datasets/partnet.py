@@ -5,11 +5,11 @@ from pathlib import Path
 from gridproj.datasets.shapes import SPLITS, ShapeSet, checked_shape, listed_hdf5
 from gridproj.labels import Labels
 
-_OTHER = 0  # never predicted, and not scored
+_OTHER = 0  # PartNet's label for unassigned points, which is neither predicted nor scored
 
 
 def load(root: Path, split: str) -> ShapeSet | None:
-    """None unless the folder is PartNet."""
+    """Load a split, or return None if the folder is not a PartNet task."""
     if tasks := sorted(path.parent.name for path in root.glob("*/train_files.txt")):
         raise ValueError(f"{root}: PartNet has a model a task; name one, as {root / tasks[0]}")
     listings = [path for name in SPLITS if (path := root / f"{name}_files.txt").exists()]
@@ -33,7 +33,10 @@ def load(root: Path, split: str) -> ShapeSet | None:
 
 
 def _part_names(root: Path, listing: str) -> list[str]:
-    """Label j is line j of the task's list. The lists come separately, and may be absent."""
+    """The task's part names, where label j is on line j.
+
+    The lists of names are a separate download, so the result is empty without them.
+    """
     for folder in root, *root.parents[:2]:
         for path in (folder / sub / "after_merging_label_ids" / listing for sub in (".", "stats")):
             if path.exists():

@@ -79,7 +79,7 @@ class ScanData(Settings):
         return [codes for own in (self.any_of, *self.any_of_in.values()) for codes in own.values()]
 
     def vague_codes(self, path: Path | None = None) -> dict[int, tuple[int, ...]]:
-        """What codes stand for in a file, or in any of them."""
+        """Each code that stands for several classes, with those classes, in one file or in any."""
         found = dict(self.any_of)
         for pattern, own in self.any_of_in.items():
             if path is None or path.absolute().match(pattern):
@@ -103,16 +103,16 @@ class ScanSet:
     reader: Callable[[Path], PointCloud]
     data: ScanData
     names: dict[int, str]
-    """Of the codes, if the layout or the recipe gives them."""
+    """The name of each code, if the data set or the recipe gives them."""
     ignored: tuple[int, ...]
     units: Unit | None = None
-    """In place of each file's CRS. Those of `data` are only for files that have none."""
+    """A unit that overrides every file's CRS. `data.units` applies only to files with no CRS."""
 
     def units_of(self, cloud: PointCloud) -> Unit | None:
         return self.units or (None if has_unit(cloud) else self.data.units)
 
     def read(self, path: Path) -> tuple[PointCloud, NDArray[Any], NDArray[np.bool_]]:
-        """A scan with no NaN rows, its codes, and which of them are not ignored."""
+        """Return a scan without its NaN rows, its (n,) codes, and a mask of those not ignored."""
         cloud, _ = self.reader(path).without_nan_rows()
         if not len(cloud):
             cloud.fields.setdefault(self.data.label_field, np.zeros(0, np.int64))
@@ -139,13 +139,16 @@ class ScanSet:
         return cloud, codes, counted
 
     def left_out(self, cloud: PointCloud, las_codes: bool) -> NDArray[np.bool_]:
-        """The withheld points of a scan that `read` gave, and the noise that either field flags."""
+        """An (n,) mask of a scan's withheld points and, if `las_codes` is set, of its noise.
+
+        A point is noise if either `classification` or the label field says so.
+        """
         labels = {"classification": cloud.fields[self.data.label_field]}
         found = (is_left_out(fields, len(cloud), las_codes) for fields in (cloud.fields, labels))
         return np.asarray(np.logical_or(*found))
 
     def read_in_metres(self, path: Path) -> tuple[PointCloud, NDArray[Any], NDArray[np.bool_]]:
-        """The same, in metres and with z up."""
+        """Like `read`, with the points in metres and z up."""
         cloud, codes, counted = self.read(path)
         with naming_file(path):
             scale = metres_per_unit(cloud, self.units_of(cloud), self.data.up)
@@ -158,8 +161,8 @@ def load_scans(
 ) -> ScanSet:
     """List a split of S3DIS, vKITTI3D, SemanticKITTI or any folder of labelled files; or one file.
 
-    The folder's contents say which it is. A `split` of None is val if there is one, and otherwise
-    every file.
+    The data set is recognised by its folder structure. A `split` of None is val if there is one,
+    and otherwise every file.
     """
     root, data = Path(root), data or ScanData()
     if root.is_file():

@@ -1,4 +1,4 @@
-"""Scores models on a folder, which is read as each one's training data was."""
+"""Scores models on a folder, reading it with the data settings that each was trained with."""
 
 from __future__ import annotations
 
@@ -24,10 +24,12 @@ def score_models(
     on_progress: Callable[[float], None] | None = None,
     threads: int | None = None,
 ) -> dict[str, Any]:
-    """What `gridproj evaluate` prints. Several models of scans are pooled, each on its own fold.
+    """Return the scores that `gridproj evaluate` prints.
+
+    Several models of scans are pooled, each scored on its own held-out fold.
 
     Args:
-        changes: to the `data` section of their recipes, such as `label_field`, `map` or `ignore`.
+        changes: overrides for the recipes' `data` table, such as `label_field`, `map` or `ignore`.
     """
     trained_on = [_data_section(model, root, changes) for model in models]
     if isinstance(first := models[0], PartModel) and len(models) == 1:
@@ -56,7 +58,7 @@ def score_field(
     changes: dict[str, Any],
     on_progress: Callable[[float], None] | None = None,
 ) -> dict[str, Any]:
-    """The same for guesses that the scans have in a field."""
+    """Like `score_models`, for predictions that the scans already hold in `field`."""
     scans = load_scans(root, split, ScanData.from_json(changes))
     if field == scans.data.label_field:
         raise ValueError(f"{field!r} holds the true labels too; name theirs as label_field")
@@ -64,7 +66,10 @@ def score_field(
 
 
 def _data_section(model: Model, root: Path, changes: dict[str, Any]) -> dict[str, Any]:
-    """Without what it says of particular files, unless these are the files that it means."""
+    """The `data` table of the model's recipe, with `changes` applied.
+
+    Keys that are about particular files are cleared, unless `root` holds the training files.
+    """
     data: dict[str, Any] = dict(model.facts.get("recipe", {}).get("data", {}))
 
     def is_own(folder: Path) -> bool:
@@ -80,5 +85,5 @@ def _data_section(model: Model, root: Path, changes: dict[str, Any]) -> dict[str
 
 
 def _what(scans: ScanSet, split: str | None) -> str:
-    """The split, or else the deepest folder that holds all the scans."""
+    """The name to report: the split's, or else that of the deepest folder with all the scans."""
     return split or Path(os.path.commonpath([path.absolute().parent for path in scans.paths])).name

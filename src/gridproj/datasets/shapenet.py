@@ -1,4 +1,4 @@
-"""ShapeNetPart (Yi et al. 2016), in the three layouts that it is downloaded in."""
+"""ShapeNetPart (Yi et al. 2016), in any of the three folder structures of its downloads."""
 
 import json
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ _CODES = list(LABELS.categories.values())
 
 
 def load(root: Path, split: str) -> ShapeSet | None:
-    """None unless the folder is ShapeNetPart."""
+    """Load a split, or return None if the folder is not ShapeNetPart."""
     if any(root.glob("*_hdf5_file_list.txt")):
         found = _from_hdf5(root / f"{split}_hdf5_file_list.txt")
     elif (root / "train_test_split").is_dir():
@@ -71,7 +71,7 @@ def _from_text(root: Path, listing: Path) -> Iterator[tuple[Path, Shape]]:
         if synset not in synsets:
             raise ValueError(f"{listing}: {entry} is in no category of ShapeNetPart")
         category, path = synsets.index(synset), root / synset / f"{name}.txt"
-        if path.exists():  # the layout with normals
+        if path.exists():  # the download with normals
             cloud = read(path)
             codes = cloud.fields.get("column_7", np.empty(0))
         else:

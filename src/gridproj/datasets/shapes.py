@@ -1,4 +1,4 @@
-"""What every loader returns, and the reading that they share."""
+"""The types that the loaders of shapes return, and the helpers that they share."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ class EmptySplitError(ValueError):
 class Shape(NamedTuple):
     points: NDArray[Any]  # (n, 3), finite
     codes: NDArray[Any]  # (n,) integers
-    category: int  # its place in Labels.categories
-    fields: Mapping[str, NDArray[Any]] | None = None  # other than its labels
+    category: int  # an index into Labels.categories
+    fields: Mapping[str, NDArray[Any]] | None = None  # every field but the labels
 
     @property
     def cloud(self) -> PointCloud:
@@ -44,7 +44,7 @@ class ShapeSet:
     """Whether its shapes are known to share one pose, as a public data set's do."""
 
     def usual_fields(self) -> tuple[str, ...]:
-        """Colour, normals and intensity, each if every shape has it and it is not all zero."""
+        """The colour, normal and intensity fields that every shape has, unless all zero."""
         every = [with_normals(shape.fields or {}) for shape in self.shapes]
         found = list[str]()
         for names in COLOUR, NORMALS, ("intensity",):
@@ -70,7 +70,10 @@ def checked_shape(points: Any, codes: Any, category: int, source: Path) -> Shape
 
 
 def listed_hdf5(listing: Path, *keys: str) -> Iterator[tuple[Path, list[NDArray[Any]]]]:
-    """The named arrays of each HDF5 file that a list names, from the list's own folder."""
+    """Yield the path and the `keys` arrays of each HDF5 file that `listing` names.
+
+    The files are looked for beside the listing.
+    """
     require_nn("h5py")
     import h5py
 

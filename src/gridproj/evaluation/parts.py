@@ -27,17 +27,17 @@ def evaluate(
     up: str | None = None,
     threads: int | None = None,
 ) -> dict[str, Any]:
-    """Label every point of each shape in one pass, given its category.
+    """Score a model on every point of each shape, given the shape's true category.
 
     Args:
         shared: whether the ranks of a training run share the work.
-        up: the shapes' up axis. By default a public data set's is that of the model's training
-            data, and other shapes' is worked out, as in `predict`.
+        up: the shapes' up axis. For a public data set, the default is that of the model's training
+            data. For other shapes it is detected, as in `predict`.
 
     Returns:
-        `shapes`, their number, and scores in percent. For PartNet these are `part_miou` and
-        `by_part`; for all else also `instance_miou`, `class_miou` and `by_category`. `score`
-        repeats the first. `left_out` counts the points with ignored codes.
+        The number of `shapes`, and scores in percent: `by_part`, with `part_miou` for PartNet, or
+        else with `instance_miou`, `class_miou` and `by_category`. `score` repeats `part_miou` or
+        `instance_miou`. `left_out` counts the points with ignored codes.
     """
     up = up or (model.settings.up if shapes.aligned else None)
     names = list(shapes.labels.categories)
@@ -104,7 +104,7 @@ def evaluate(
 
 
 def _kind_of(labels: Labels, folder: str, codes: Sequence[int]) -> str:
-    """The model's category of that name, or else the only one that has those codes."""
+    """The model's category named like `folder`, or else the only one that has all the codes."""
     fitting = labels.categories_with(codes)
     if len(fitting) == 1 and folder.lower() not in map(str.lower, labels.categories):
         return fitting[0]

@@ -1,4 +1,4 @@
-"""Scores a model, or a field of guesses, on labelled scans at full resolution."""
+"""Scores a model, or a field of predictions, on labelled scans at full resolution."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     Pairs = Counter[tuple[int, int]]
 
-_VAGUE = -(2**63)  # in place of a label that only says which classes a point may have
+_VAGUE = -(2**63)  # the true code given to a point whose label stands for several classes
 
 
 def evaluate_scans(
@@ -33,14 +33,15 @@ def evaluate_scans(
     shared: bool = False,
     threads: int | None = None,
 ) -> dict[str, Any]:
-    """One confusion matrix over each model's own scans. Means are over the classes in the truth.
+    """Score each model on its own scans, and pool the results in one confusion matrix.
 
-    Withheld points are left out, and so is noise where the model's codes are LAS's. A point whose
-    label stands for several classes counts only against a guess that is none of them.
+    Means are over the classes in the truth. Withheld points are left out, and so is noise where the
+    model's codes are LAS's. A point whose label stands for several classes counts only if the
+    prediction is none of them.
 
     Args:
-        folds: a model, or the name of a field that holds the guesses, and the scans for it.
-        most: the scans to take from each set, evenly spread.
+        folds: pairs of a model, or the name of a field of predictions, and the scans to score.
+        most: the most scans to take from each set, evenly spread.
         shared: whether the ranks of a training run share the work.
 
     Returns:
@@ -48,7 +49,7 @@ def evaluate_scans(
         `by_class`, its `precision` and its `recall`, in percent; `confusion`, the points by true
         and then guessed class; `left_out`, the points by the reason; and `absent`, the classes
         that the truth lacks. `score` repeats `miou`.
-        A model that only partitions gets the oracle's labels.
+        A model that only makes superpoints is scored by their `metrics.oracle_labels`.
     """
     work = [
         (guesser, scans, path)
@@ -130,7 +131,8 @@ def _compare(
         )
     for (true, guess), count in metrics.confusion(codes[counted], guesses).items():
         allowed = vague.get(true, (true,))
-        if true in allowed:  # a class, which may take in others, as vegetation of any height does
+        # a real class that may also accept others, such as any height of vegetation
+        if true in allowed:
             pairs[true, true if guess in allowed else guess] += count
         elif guess not in allowed:
             pairs[_VAGUE, guess] += count
@@ -147,7 +149,7 @@ def _guesses(
     counted: NDArray[np.bool_],
     threads: int | None,
 ) -> NDArray[Any]:
-    """For the counted points."""
+    """The predicted codes of the `counted` points."""
     if isinstance(guesser, str):
         return _checks.codes(cloud.field(guesser), f"the values of {guesser!r}")[counted]
     options: dict[str, Any] = {

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def partition_scores(
     cloud: PointCloud, ids: NDArray[Any], ignored: Sequence[int]
 ) -> dict[str, float]:
-    """Oracle and border scores in percent, or none if the cloud has no classification."""
+    """Oracle and border scores in percent, or an empty dict if the cloud has no classification."""
     truth = cloud.fields.get("classification", np.zeros(0))
     counted = ~np.isin(truth, ignored)
     if truth.dtype.kind not in "iu" or not counted.any() or not is_classified(cloud):

@@ -1,1 +1,1 @@
-"""What a network sees of a cloud, as settings that a model saves. Nothing here needs torch."""
+"""Turns clouds into networks' inputs, by settings that a model saves. It does not need torch."""

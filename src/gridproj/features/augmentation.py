@@ -15,7 +15,7 @@ from gridproj.features.samples import radius
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_TILTED = 0.3  # of the shapes
+_TILTED = 0.3  # the share of the shapes that are tilted
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Augmentation(Settings):
     def draw(
         self, points: NDArray[Any], up: str, rng: np.random.Generator
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """A matrix to multiply the points by, and a shift to add: all the changes but `jitter`."""
+        """Draw a random (3, 3) matrix and (3,) shift, which make every change but `jitter`."""
         scales = 1 + self.stretch * rng.uniform(-1, 1, 3)
         scales[[axis in self.mirror and rng.random() < 0.5 for axis in AXES]] *= -1
         matrix = scales[:, None] * turn(up, self.rotate * rng.uniform(-1, 1))

@@ -1,4 +1,4 @@
-"""The geometry that PatchUNet reads off a projection. None of it is learned."""
+"""The geometric inputs that PatchUNet takes from a projection. None of them is learned."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ PIXEL_FEATURES, BLOCK_FEATURES, HEADS = 16, 12, 4
 def block_arrays(
     points: NDArray[Any], idx: NDArray[Any], grid: Sequence[int]
 ) -> dict[str, NDArray[Any]]:
-    """For B shapes of N points in the unit sphere, with T blocks each: the quarters of its patches.
+    """The arrays for B shapes of N points, each with T blocks. A block is a quarter of a patch.
 
     Returns:
         `down` and `up` (B, N, PIXEL_FEATURES), for the encoder and the decoder;
         `members` (B * T, S), each block's points; `neighbours` (B * T, up to 8), its nearest;
         `centres` (B, T, 3) and `features` (B, T, BLOCK_FEATURES);
-        `shares` (B, T / 4, 4) of its patch's points, that each block has;
+        `shares` (B, T / 4, 4) each block's share of its patch's points;
         `attention` (B, HEADS, T, T) and `patch_attention` (B, HEADS, T / 4, T / 4), as biases;
         `mix` (B, N, T), how much each point takes from each block on the way up.
     """

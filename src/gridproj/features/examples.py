@@ -1,4 +1,4 @@
-"""Small inputs for each pass of a model's networks, from which its graphs are traced."""
+"""Small example inputs for each pass of a model's networks, for tracing them to ONNX."""
 
 from __future__ import annotations
 

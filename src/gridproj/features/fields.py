@@ -1,4 +1,4 @@
-"""A cloud's fields as a network's inputs, on scales that no sensor changes."""
+"""Encodes a cloud's fields as a network's inputs, on scales that do not depend on the sensor."""
 
 from __future__ import annotations
 
@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     Inputs = ScanInputs | PartInputs
 
 RETURNS = ("returns_before", "returns_after")
-"""Fields worked out from LAS's: how many returns of the same pulse came before and after."""
+"""How many returns of the same pulse came before and after a point, from LAS's return numbers."""
 NORMALS = ("nx", "ny", "nz")
 """Files also call them normal_x, NormalX and so on, or hold them as one array."""
 _SAMPLE = 20_000
 
 
 def raw_fields(cloud: PointCloud, inputs: Inputs) -> NDArray[np.float32]:
-    """(n, names), with zero for what is missing or not finite."""
+    """The fields in `inputs.names` as (n, fields). Missing optional or non-finite values are 0."""
     fields = cloud.fields
     if set(RETURNS) & set(inputs.names):
         fields = _returns(cloud) | fields
@@ -46,7 +46,7 @@ def raw_fields(cloud: PointCloud, inputs: Inputs) -> NDArray[np.float32]:
 
 
 def normals(fields: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
-    """The three NORMALS, by whatever name they have, or nothing."""
+    """Find the normals under any usual name, and key them by NORMALS. Empty if there are none."""
     known = {name.lower().replace("_", "").replace("normal", "n"): name for name in fields}
     if all(name in known for name in NORMALS):
         return {name: fields[known[name]] for name in NORMALS}
@@ -82,10 +82,10 @@ def _returns(cloud: PointCloud) -> dict[str, NDArray[Any]]:
 
 
 class FieldScales:
-    """The ranges of a whole scan's fields, gathered a chunk at a time.
+    """Gathers the statistics of a scan's fields a chunk at a time, to encode them all alike.
 
     Args:
-        points: how many the scan has.
+        points: the number of points in the whole scan.
     """
 
     def __init__(self, inputs: Inputs, points: int) -> None:
@@ -101,12 +101,16 @@ class FieldScales:
         self._count += len(raw)
 
     def blank(self) -> list[str]:
-        """The fields that a scan must have, and that are all zero."""
+        """The names of the required fields that are all zero in this scan."""
         is_zero = (self.least == 0) & (self.greatest == 0)
         return [name for name, zero in zip(self.inputs.fields or (), is_zero, strict=False) if zero]
 
     def encode(self, raw: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Colour from 0 to 1, whatever its depth. Intensity relative to the rest of the scan's."""
+        """Encode (n, fields) raw values for a network.
+
+        Colour goes from 0 to 1, whatever its bit depth. Intensity is relative to the scan's median
+        and spread.
+        """
         names, table = self.inputs.names, np.empty(raw.shape, np.float32)
         if not len(raw):
             return table
@@ -135,7 +139,7 @@ class FieldScales:
 
 
 def encoded_fields(cloud: PointCloud, inputs: Inputs) -> NDArray[np.float32]:
-    """(n, names), for a cloud that is all in memory."""
+    """Read and encode the (n, fields) inputs of a cloud that is all in memory."""
     raw, scales = raw_fields(cloud, inputs), FieldScales(inputs, len(cloud))
     scales.add(raw)
     return scales.encode(raw)

@@ -1,4 +1,4 @@
-"""From a shape of any size to what a network sees. Training and prediction share it."""
+"""Turns a shape of any size into a network's inputs, for both training and prediction."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from gridproj.projection.project import Distance, Embedding, embed
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-HINTS = 48  # features that the U-Net hands to the point head, beside its logits
+HINTS = 48  # the number of features that the U-Net passes to the point head, besides its logits
 _PAPER_CLUSTERS, _PAPER_GRID, _COMPACT_POOL = (32,), (16, 16), 8
 
 
@@ -46,7 +46,7 @@ class Projection(Settings):
 
     @property
     def pools(self) -> tuple[int, ...]:
-        """The grids that a network pools by. Their product is at least the image's side."""
+        """The pooling size at each level, top down. Their product is at least the image's side."""
         return self.grid if self.size is None else (-(-self.size // _COMPACT_POOL), _COMPACT_POOL)
 
     def embed(self, points: NDArray[Any], seed: int = 0) -> Embedding:
@@ -91,7 +91,7 @@ class PartInputs(Settings):
         return (*(self.fields or ()), *self.optional)
 
     def in_frame(self, table: NDArray[np.float32], frame: Frame) -> NDArray[np.float32]:
-        """Encoded fields, with any normals turned as the points were."""
+        """Rotate any normals in a table of encoded fields as `frame` rotates the points."""
         if NORMALS[0] not in self.names:
             return table
         table, columns = table.copy(), [self.names.index(name) for name in NORMALS]
@@ -101,7 +101,7 @@ class PartInputs(Settings):
 
 @dataclass(frozen=True)
 class PartSettings:
-    """All that a model of parts is, besides its weights and the names of its classes."""
+    """Everything that defines a model of parts, except its weights and its class names."""
 
     network: dict[str, Any]
     projection: Projection
@@ -109,13 +109,13 @@ class PartSettings:
     """The up axis of its training data."""
     aligned: bool
     network_up: str
-    """The axis that its networks see up. A fine-tuned model has its parent's."""
+    """The up axis of the networks' inputs. A fine-tuned model keeps that of its parent."""
     inputs: PartInputs = field(default_factory=PartInputs)
     recogniser: Recognition = field(default_factory=Recognition)
 
     @property
     def poses(self) -> NDArray[np.float32]:
-        """Those that it tells apart."""
+        """The (poses, 3, 3) rotations that the recogniser tells apart."""
         count = None if self.recogniser.any_pose else 3 * TURNS if self.aligned else 1
         return poses(self.network_up)[:count]
 
@@ -128,7 +128,7 @@ class PartSettings:
         return len(labels.categories) * len(self.poses) > 1
 
     def sample(self, points: NDArray[Any], rng: np.random.Generator, count: int = 0) -> Sample:
-        """Of `count` points, or by default of the projection's."""
+        """Draw a `Sample` of `count` points, by default `projection.points`."""
         detail = self.inputs.detail or 0 if self.has_point_head else 0
         return Sample.of(points, count or self.projection.points, detail, rng)
 
@@ -140,11 +140,11 @@ class PartSettings:
         category: NDArray[Any],
         labels: Labels,
     ) -> dict[str, NDArray[Any]]:
-        """What the U-Net takes, for B upright samples.
+        """The U-Net's input arrays for B upright samples.
 
         Args:
             fields: for each sample, the encoded fields of its points.
-            idx, category: (B, N, 2) pixels, and (B,) places in `labels.categories`.
+            idx, category: (B, N, 2) pixels, and (B,) indices into `labels.categories`.
         """
         arrays = {"category": category, "classes": labels.parts[category]}
         points = np.stack([sample.points for sample in samples])

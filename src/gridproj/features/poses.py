@@ -1,4 +1,4 @@
-"""The poses that a recogniser tells apart, and what it is shown."""
+"""The poses that the recogniser tells apart, and its input features."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from gridproj.features.samples import FORM, NORMAL, POINT, unsigned
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-RECOGNISED = 256  # points are enough to tell a category and a pose, if they are a random sample
-TURNS = 8  # about the up axis
+RECOGNISED = 256  # the number of random points that the recogniser sees of a shape
+TURNS = 8  # the number of rotations about each up axis
 VIEW_FEATURES = 11
 
 
@@ -47,10 +47,10 @@ class Recognition(Settings):
 
 @functools.cache
 def poses(up: str) -> NDArray[np.float32]:
-    """(6 * TURNS, 3, 3): the rotations from a data set's pose to each that a file may have.
+    """The (6 * TURNS, 3, 3) rotations from a data set's pose to each pose that a file may have.
 
-    Pose 0 changes nothing. Each run of TURNS shares its up: first `up`, then the two axes after it,
-    and then their opposites.
+    Pose 0 is the identity. Each group of TURNS poses has one up axis: first `up`, then the two axes
+    after it, and then their opposites.
     """
     ups = [UP_AXES[first + (AXES.index(up) + i) % 3] for first in (0, 3) for i in range(3)]
     turns = [turn(up, 360 * i / TURNS) for i in range(TURNS)]
@@ -58,7 +58,10 @@ def poses(up: str) -> NDArray[np.float32]:
 
 
 def views(surfaces: NDArray[np.float32], rotations: NDArray[Any]) -> NDArray[np.float32]:
-    """(B, N, VIEW_FEATURES), from (B, N, 12) rows of `Sample.coarse` and a rotation for each B."""
+    """The recogniser's (B, N, VIEW_FEATURES) inputs.
+
+    `surfaces` holds (B, N, 12) rows of `Sample.coarse`, and `rotations` is (B, 3, 3).
+    """
     table, turns = surfaces.transpose(0, 2, 1), rotations.transpose(0, 2, 1).astype(np.float32)
     normals = unsigned(turns @ table[:, NORMAL])
     columns = np.concatenate([3 * turns @ table[:, POINT], normals, 3 * table[:, FORM]], axis=1)
@@ -66,6 +69,6 @@ def views(surfaces: NDArray[np.float32], rotations: NDArray[Any]) -> NDArray[np.
 
 
 def principal_axes(points: NDArray[Any]) -> NDArray[np.float64]:
-    """The rotation that lays centred points along the axes."""
+    """The rotation that aligns the principal axes of centred points with x, y and z."""
     axes = np.linalg.eigh((points.T @ points).astype(np.float64))[1]
     return np.asarray(axes * np.linalg.det(axes))

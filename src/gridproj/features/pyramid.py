@@ -1,4 +1,4 @@
-"""From points to the arrays that the embedder takes. Training and prediction share it."""
+"""Builds the voxel pyramid that the embedder takes, for both training and prediction."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     Arrays = dict[str, NDArray[Any]]
 
 _NEIGHBOURS, _MEMBERS = 16, 8
-_HEIGHT_UNIT = 0.1  # in sides
-_FAINT_TEXTURE = 0.02  # of a colour, whose range is 1
-_WIDEST_GAP = 2000  # in sides; float32 has too few digits for islands that are far apart
+_HEIGHT_UNIT = 0.1  # in voxel sides
+_FAINT_TEXTURE = 0.02  # the unit of texture: a faint variation in a colour that runs from 0 to 1
+_WIDEST_GAP = 2000  # in voxel sides; wider gaps are narrowed, or float32 would lose precision
 
 
 class _Grid(Voxels):
-    """Voxels of any height, with all the features of their neighbourhoods."""
+    """One level's voxels, which need not be cubes, with all their neighbourhood features."""
 
     def __init__(self, points: NDArray[Any], side: float, height: float, threads: int) -> None:
         self.side, self.threads = side, threads
@@ -40,8 +40,9 @@ class Pyramid:
 
     Attributes:
         voxels: the finest level.
-        arrays: for each level i, `inputs{i}`, `places{i}` and `neighbours{i}`. After the first,
-            also `members{i}`, some of its voxels in the level before, and `parents{i}`, back up.
+        arrays: for each level i, `inputs{i}`, `places{i}` and `neighbours{i}`. Every level but the
+            first also has `members{i}`, some of each voxel's children in level i - 1, and
+            `parents{i}`, the parent of each voxel of level i - 1.
         context_rows: for each voxel of the coarsest level, the nearest point of the context.
     """
 
@@ -51,14 +52,17 @@ class Pyramid:
 
 
 def context_sample(points: NDArray[Any], inputs: ScanInputs) -> NDArray[np.int32]:
-    """The rows that the context needs. Those of several chunks together serve as well as all."""
+    """The rows that the context sees: the lowest point in each of its finest voxels.
+
+    It can be applied to each chunk and then to the chunks' results together.
+    """
     return core.lowest_points(scan_points(points), inputs.metres(inputs.context[0].side))
 
 
 def context_pyramid(
     points: NDArray[Any], fields: NDArray[np.float32], inputs: ScanInputs, threads: int
 ) -> tuple[Pyramid, NDArray[np.int32]]:
-    """The context's levels, and for each of their finest voxels the row of its one point."""
+    """Build the context's pyramid. Also returns the row of the point in each finest voxel."""
     rows = context_sample(points, inputs)
     grids, arrays = _levels(points.take(rows, 0), fields[rows], inputs.context, inputs, threads)
     in_order = np.empty(len(grids[0]), np.int32)
@@ -73,10 +77,10 @@ def point_pyramid(
     inputs: ScanInputs,
     threads: int,
 ) -> Pyramid:
-    """The levels that see every point.
+    """Build the pyramid of the fine levels, which see every point.
 
     Args:
-        context: the places of the context's finest voxels, if the model has a context.
+        context: the centres of the context's finest voxels, if the model has a context.
     """
     grids, arrays = _levels(points, fields, inputs.levels, inputs, threads)
     if context is None:
@@ -116,7 +120,10 @@ def _levels(
 def _inputs(
     grid: _Grid, fields: NDArray[np.float32], finer: NDArray[np.float32], level: Level
 ) -> NDArray[np.float32]:
-    """`fields` are the voxels' own, and `finer` those of the points or voxels within them."""
+    """One level's (m, c) input table.
+
+    `fields` are the voxels' means, and `finer` the fields of the points or voxels within them.
+    """
     side = grid.side
     spans = [span for name, span in LOCAL_COLUMNS.items() if name in level.features]
     has_all = len(spans) == len(LOCAL_COLUMNS)
@@ -137,7 +144,7 @@ def _inputs(
 
 
 def _places(grid: _Grid) -> NDArray[np.float32]:
-    """In sides, from the middle, and with any very wide gap narrowed."""
+    """The (m, 3) voxel centres in voxel sides, from a central origin, with huge gaps narrowed."""
     places = np.empty((len(grid), 3), np.float32)
     for out, axis in zip(places.T, grid.centres.T, strict=True):
         at = axis / grid.side
@@ -149,7 +156,7 @@ def _places(grid: _Grid) -> NDArray[np.float32]:
 
 
 def joined(pyramids: Sequence[Pyramid]) -> Arrays:
-    """The arrays of several pyramids, as those of one in separate pieces."""
+    """Concatenate the arrays of several pyramids into one batch, offsetting their row indices."""
     if len(pyramids) == 1:
         return pyramids[0].arrays
     batch = {}
@@ -166,6 +173,6 @@ def joined(pyramids: Sequence[Pyramid]) -> Arrays:
 
 
 def joined_rows(rows: Sequence[NDArray[Any]], sizes: Sequence[int]) -> NDArray[Any]:
-    """Row numbers into tables of those sizes, as numbers into all the tables end to end."""
+    """Concatenate row indices into tables of these sizes, so that they index the joined table."""
     firsts = np.cumsum([0, *sizes[:-1]]).tolist()
     return np.concatenate([own + first for own, first in zip(rows, firsts, strict=True)])

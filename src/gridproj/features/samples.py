@@ -1,4 +1,4 @@
-"""The points of an object that a network sees: a sample with no strays, in the unit sphere."""
+"""Samples the points of an object that a network sees, without outliers, in the unit sphere."""
 
 from __future__ import annotations
 
@@ -17,20 +17,23 @@ if TYPE_CHECKING:
 # The columns of `core.describe_surfaces`: a point, and the surface that its 20 nearest make.
 POINT, CENTRE, NORMAL, RADIUS, FORM = slice(0, 3), slice(3, 6), slice(6, 9), 9, slice(10, 12)
 COLUMNS = FORM.stop
-SURFACE_FEATURES, PLACEMENT_FEATURES = 12, 24  # what the networks are given of those
+# the widths of `Sample.surface_features` and `Sample.placements`
+SURFACE_FEATURES, PLACEMENT_FEATURES = 12, 24
 _NEIGHBOURS = 8
-_BULK = 0.96  # the share of the points, from the middle out, that are taken to be the object's
-_FAR = 1.7  # a stray is this many times as far from the middle as the point before it
-_LONELY, _LEAST_GAP = 5.0, 0.12  # or its third neighbour is: in usual gaps, and in radii
+_BULK = 0.96  # the share of the points, nearest the middle, that are taken to be the object's
+_FAR = 1.7  # outliers begin where the sorted distance from the middle jumps by this factor
+# A point is also an outlier if its third neighbour is farther than both of these: a multiple of the
+# median such distance, and a share of the object's radius.
+_LONELY, _LEAST_GAP = 5.0, 0.12
 _FEW_COPIES = 16
-_SLANT = np.array([1, 0.618034, 0.377122])  # along which no two points of a lattice tie
-_OUTERMOST = 4  # radii, to which a stray is brought in for its label
+_SLANT = np.array([1, 0.618034, 0.377122])  # a direction along which no two points of a lattice tie
+_OUTERMOST = 4  # in radii; an outlier's coordinates are clipped to this when it is labelled
 _PAIRS = [0, 1, 2, 0, 1, 2], [0, 1, 2, 1, 2, 0]
 
 
 @dataclass(frozen=True)
 class Frame:
-    """From a cloud's own coordinates, of any size and anywhere, to a network's."""
+    """An affine map from a cloud's own coordinates, of any scale and offset, to a network's."""
 
     origin: NDArray[np.float64]
     extent: float
@@ -39,7 +42,7 @@ class Frame:
 
     @classmethod
     def around(cls, points: NDArray[Any]) -> Frame:
-        """The one that centres these points on their mean, and scales them into the unit sphere."""
+        """The frame that centres these points and scales them into the unit sphere."""
         axes = np.ascontiguousarray(points.T, np.float64) / 4  # so that no difference overflows
         axes -= (origin := axes[:, :1].copy())
         axes /= (extent := abs(axes).max() or 1)
@@ -60,23 +63,23 @@ class Frame:
 
 @dataclass(frozen=True)
 class Sample:
-    """A coarse sample, which the U-Net sees, and a fine one that tells where other points lie."""
+    """Two samples of an object: a coarse one for the U-Net, and a fine one for the point head."""
 
     frame: Frame
     rows: NDArray[np.int64]
-    """(count,), of the cloud. They are in random order, and repeat only if there are too few."""
+    """(count,): the coarse points' rows in the cloud, in random order, repeated only if too few."""
     coarse: NDArray[np.float32]
-    """(count, 12): their surfaces."""
+    """(count, 12): each coarse point and its local surface, from `core.describe_surfaces`."""
     neighbours: NDArray[np.int32]
-    """(count, 8), among those."""
+    """(count, 8): each coarse point's nearest neighbours in the coarse sample."""
     fine_rows: NDArray[np.int64]
     fine: NDArray[np.float32]
     coarse_of_fine: NDArray[np.int32]
-    """For each point of the fine sample, the nearest of the coarse one."""
+    """For each point of the fine sample, the index of the nearest coarse point."""
 
     @classmethod
     def of(cls, points: NDArray[Any], count: int, detail: int, rng: np.random.Generator) -> Sample:
-        """With `count` coarse points, and up to `detail` fine ones if that is more."""
+        """Draw `count` coarse points, and up to `detail` fine ones if that is more."""
         drawn = _draw(points, max(count, detail), rng)
         frame = Frame.around(points[drawn[:count]])
         xyz = frame.points(points[drawn])
@@ -105,7 +108,7 @@ class Sample:
         return np.ascontiguousarray(self.coarse[:, POINT])
 
     def moved(self, matrix: NDArray[Any], shift: NDArray[Any]) -> Sample:
-        """With `points @ matrix + shift` for its points."""
+        """A copy of the sample, transformed by `points @ matrix + shift`."""
         coarse = moved_surfaces(self.coarse, matrix, shift)
         is_same = len(self.fine) <= len(coarse)
         fine = coarse[: len(self.fine)] if is_same else moved_surfaces(self.fine, matrix, shift)
@@ -115,7 +118,7 @@ class Sample:
     def nearest_fine(
         self, source: NDArray[Any], points: NDArray[Any], threads: int
     ) -> NDArray[np.int32]:
-        """For each of some points, the nearest of the fine sample. That was drawn from `source`."""
+        """The index of the fine point nearest to each of `points`, which are from `source`."""
         if points is not source:
             return core.nearest(source[self.fine_rows], points, threads)
         found = np.full(len(points), -1, np.int32)
@@ -125,7 +128,7 @@ class Sample:
         return found
 
     def surface_features(self) -> NDArray[np.float32]:
-        """(count, SURFACE_FEATURES), each of about unit size."""
+        """The (count, SURFACE_FEATURES) inputs for each local surface, each of about unit size."""
         table = np.ascontiguousarray(self.coarse.T)
         size = table[RADIUS].clip(min=1e-3)
         offsets = 2 * (table[CENTRE] - table[POINT]) / size
@@ -136,13 +139,16 @@ class Sample:
     def placements(
         self, points: NDArray[Any], coarse_rows: NDArray[Any], fine_rows: NDArray[Any]
     ) -> NDArray[np.float32]:
-        """(n, PLACEMENT_FEATURES): how some points of the cloud lie beside those surfaces."""
+        """The (n, PLACEMENT_FEATURES) positions of points relative to their sampled surfaces.
+
+        `coarse_rows` and `fine_rows` give each point's surface in the two samples.
+        """
         own = self.frame.points(points)
         return core.describe_placements(own, self.coarse, coarse_rows, self.fine, fine_rows)
 
 
 def unsigned(normals: NDArray[Any]) -> NDArray[Any]:
-    """(..., 6, n) products of (..., 3, n) normals, which are the same if those are reversed."""
+    """Encode (..., 3, n) normals as (..., 6, n) products that do not depend on their sign."""
     return np.asarray(2 * normals[..., _PAIRS[0], :] * normals[..., _PAIRS[1], :])
 
 
@@ -159,19 +165,19 @@ def moved_surfaces(
 
 
 def moved_normals(normals: NDArray[Any], matrix: NDArray[Any]) -> NDArray[np.float32]:
-    """Of length 1, or 0 if they were, for a surface whose points are multiplied by the matrix."""
+    """Transform (n, 3) normals for `points @ matrix`. They get length 1, or stay 0."""
     inverse = np.linalg.inv(matrix)
     axes = (inverse / abs(inverse).max()).astype(np.float32) @ normals.T
     return np.asarray((axes / np.sqrt((axes * axes).sum(axis=0)).clip(min=1e-20)).T, np.float32)
 
 
 def sample_rows(points: NDArray[Any], count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """`count` rows in random order, repeated only if there are too few, and with no far strays."""
+    """Draw `count` random rows without far outliers, repeating some only if there are too few."""
     return np.resize(_draw(points, count, rng), count)
 
 
 def normalised(points: NDArray[Any]) -> NDArray[np.float32]:
-    """Centred on the mean and scaled into the unit sphere, as ShapeNetPart's HDF5 shapes are."""
+    """Centre points on their mean and scale them into the unit sphere, like ShapeNetPart."""
     return Frame.around(points).points(points)
 
 
@@ -180,7 +186,7 @@ def radius(points: NDArray[Any]) -> float:
 
 
 def _draw(points: NDArray[Any], count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """Up to `count` rows, less the few that lie beyond a wide gap, alone or in a clump."""
+    """Draw up to `count` random rows, leaving out the few outliers that lie beyond a wide gap."""
     rows = rng.choice(len(points), min(len(points), 2 * count), replace=False)
     some = np.ascontiguousarray(points.take(rows, 0).T, np.float64) / 8
     if (is_copy := _is_filler(some)) is not None:
@@ -192,7 +198,10 @@ def _draw(points: NDArray[Any], count: int, rng: np.random.Generator) -> NDArray
 
 
 def _is_filler(axes: NDArray[np.float64]) -> NDArray[np.bool_] | None:
-    """Which of (3, n) points repeat one very often, as a depth camera's empty pixels do."""
+    """A mask of the copies of one often-repeated point among (3, n) points, or None.
+
+    A depth camera's empty pixels give such copies.
+    """
     places, often = np.sort(keys := _SLANT @ axes), max(axes.shape[1] // 100, _FEW_COPIES)
     if not (is_run := places[often:] == places[:-often]).any():
         return None

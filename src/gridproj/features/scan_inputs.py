@@ -12,7 +12,8 @@ from gridproj._settings import Settings, with_tuples
 Feature = Literal["shape", "reach", "plane", "count", "fields", "texture"]
 LOCAL_COLUMNS = {"shape": slice(0, 4), "reach": slice(4, 10), "plane": slice(10, 14)}
 """Where `core.describe_level` puts each feature of a voxel's neighbourhood."""
-WIDEST_MARGIN = 12  # times `ScanInputs.margin`, where points are sparse
+# a tile's widest margin, where points are sparse, as a multiple of `ScanInputs.margin`
+WIDEST_MARGIN = 12
 _HEIGHTS_IN_A_COLUMN = 5
 _CONTEXT_OFFSET = 3
 
@@ -126,11 +127,11 @@ class ScanInputs(Settings):
 
     @property
     def sight(self) -> float:
-        """The farthest that a point can be and still count, in metres."""
+        """The greatest distance, in metres, at which a point can affect a tile's labels."""
         return self.metres(max(self.reach if self.context else 0, WIDEST_MARGIN * self.margin))
 
     def input_counts(self) -> tuple[list[int], list[int]]:
-        """The columns of each level's inputs, and of each context level's."""
+        """The number of input columns of each fine level, and of each context level."""
         own, context = (
             [level.input_count(len(self.names)) for level in levels]
             for levels in (self.levels, self.context)

@@ -1,4 +1,4 @@
-"""All that a model of scans is, besides its weights and the names of its classes."""
+"""Everything that defines a model of scans, except its weights and its class names."""
 
 from __future__ import annotations
 
@@ -61,11 +61,11 @@ class Rules(Settings):
 
     @property
     def banded(self) -> dict[int, int]:
-        """Each code that a height gives, with the class that it is a band of."""
+        """Maps the code of each height band to the code of the class that it splits."""
         return {code: whole for whole, bands in self.bands.items() for code in bands}
 
     def learned(self, labels: Labels) -> Labels:
-        """The classes that the network itself tells apart."""
+        """The labels that the network predicts itself: all but the height bands."""
         names = {code: name for code, name in labels.names.items() if code not in self.banded}
         return Labels(names, {"scan": list(names)}, labels.ignored)
 
@@ -84,7 +84,7 @@ class ScanSettings:
     las_codes: bool
     """Whether its codes are LAS's, so that 2 is ground and 7 and 18 are noise."""
     flat: bool
-    """Whether its training scans lie flat, so that one which stands on its side is a mistake."""
+    """Whether its training scans are terrain. If so, a scan that seems on its side is refused."""
 
     @property
     def has_superpoints(self) -> bool:
@@ -95,7 +95,7 @@ class ScanSettings:
         return self.has_superpoints and self.partition.share == 1
 
     def widths(self) -> tuple[list[int], list[int]]:
-        """Of the features of each level, and of each level of the context."""
+        """The number of learned features of each fine level, and of each context level."""
         first, *rest = (*self.inputs.levels, *self.inputs.context)
         every = [first.width or self.partition.width]
         every += [level.width or 2 * self.partition.width for level in rest]

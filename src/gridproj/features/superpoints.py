@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from gridproj.features.pyramid import Arrays
     from gridproj.voxels import Voxels
 
-PLACE_INPUTS = 7  # of a sampled voxel: its offset, and its superpoint's three spreads and size
-_SPATIAL_WEIGHT = 0.01  # for each point spacing, beside unit vectors
-_EDGE_LENGTHS = 9  # an edge's first features; the rest are log ratios
+PLACE_INPUTS = 7  # for each sampled voxel: its offset, and its superpoint's three spreads and size
+_SPATIAL_WEIGHT = 0.01  # the weight of position, in point spacings, relative to the unit embedding
+_EDGE_LENGTHS = 9  # an edge's first features are lengths; the rest are log ratios
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Partition(Settings):
     def cut(
         self, voxels: Voxels, embedding: NDArray[np.float32], count: int | None = None
     ) -> NDArray[np.int32]:
-        """(m,): the superpoint of each voxel."""
+        """Partition the voxels, and return each one's superpoint as (m,)."""
         spacing = max(core.point_spacing(voxels.centres, 0, voxels.threads), voxels.side)
         tables, spatial = [embedding], _SPATIAL_WEIGHT / spacing
         if not self.learned:
@@ -56,7 +56,7 @@ class Partition(Settings):
 
 
 def graph_arrays(voxels: Voxels, ids: NDArray[np.int32], samples: int, seed: int) -> Arrays:
-    """The graph of the superpoints that `ids` number.
+    """MuGNet's input arrays for the superpoints that `ids` gives the voxels.
 
     Returns:
         `ids` (m,); `samples` (K, samples), voxels of each superpoint, and their `places`
@@ -79,7 +79,7 @@ def graph_arrays(voxels: Voxels, ids: NDArray[np.int32], samples: int, seed: int
 
 
 def joined_graphs(graphs: Sequence[Arrays]) -> Arrays:
-    """The arrays of several graphs, as those of one in separate pieces."""
+    """Concatenate the arrays of several graphs into one batch, offsetting their indices."""
     tables = {name: [graph[name] for graph in graphs] for name in graphs[0]}
     voxels, nodes = ([len(each) for each in tables[name]] for name in ("ids", "places"))
     return {

@@ -18,7 +18,7 @@ _NEIGHBOURS = 10
 
 
 def squaring(points: NDArray[Any], voxel: float, threads: int) -> NDArray[np.float64]:
-    """The (3, 3) turn about z, of 45 degrees at most, by which to multiply (n, 3) points."""
+    """The rotation about z, of at most 45 degrees, that aligns the walls: `points @ matrix`."""
     centres = core.voxelize(points, [_PATCH * voxel] * 3, threads)[1]
     neighbours, _ = core.describe_neighbourhoods(centres, _NEIGHBOURS, threads)
     places = centres[:, 0] + 1j * centres[:, 1]

@@ -22,11 +22,13 @@ def window_names(grid: Sequence[int]) -> list[str]:
 
 
 def window_arrays(idx: NDArray[Any], grid: Sequence[int]) -> dict[str, NDArray[np.int32]]:
-    """The rows that each step of `MultiScaleUNet.on_windows` reads, for (B, N, 2) distinct pixels.
+    """The row indices that `MultiScaleUNet.on_windows` gathers, for (B, N, 2) distinct pixels.
 
     Returns:
-        `first` (near + 1, 9), among the points, for each pixel near one and then for all others;
-        `members` (patches + 1, S) of each patch among those, and each pooled pixel's `patch_rows`;
+        `first` (near + 1, 9), the points in the window of each pixel near a point, and then one
+        row for all other pixels;
+        `members` (patches + 1, S), each patch's rows of `first`, and `patch_rows`, each pooled
+        pixel's row of `members`;
         for each level i from the pixels up, the distinct windows `coarse{i}` on the level above,
         each pixel's `pattern{i}` among those, and its window `skip{i}` on the encoder's output.
     """
@@ -55,7 +57,10 @@ def window_arrays(idx: NDArray[Any], grid: Sequence[int]) -> dict[str, NDArray[n
 
 
 def _pools(near: Pixels, side: int, pool: int, batch: int) -> dict[str, NDArray[np.int32]]:
-    """The background, whose row follows those of `near`, joins each patch with a pixel to spare."""
+    """The `members` and `patch_rows` arrays of the first max pooling.
+
+    The background's row follows those of `near`, and joins every patch that `near` does not fill.
+    """
     area, patch = batch * (side // pool) ** 2, pooled(near, side, pool)
     patches = distinct(patch, area)
     group = places_among(patches, patch, area, 0)
@@ -80,7 +85,7 @@ def check_pixels(idx: NDArray[Any], side: int) -> None:
 
 
 def pixel_numbers(idx: NDArray[Any], side: int) -> Pixels:
-    """(B * N,) from (B, N, 2) rows and columns."""
+    """Convert (B, N, 2) rows and columns to (B * N,) pixel numbers."""
     check_pixels(idx, side)
     images = np.arange(len(idx))[:, None]
     pixels: Pixels = ((images * side + idx[..., 0]) * side + idx[..., 1]).ravel()
@@ -88,7 +93,7 @@ def pixel_numbers(idx: NDArray[Any], side: int) -> Pixels:
 
 
 def windows(pixels: Pixels, side: int) -> Pixels:
-    """(m, 9): the pixels around each, row by row."""
+    """The (m, 9) pixel numbers of each pixel's 3 x 3 window, row by row."""
     around: Pixels = pixels[:, None] + (_DOWN * side + _RIGHT)
     rows, columns = pixels // side % side, pixels % side
     edge = np.flatnonzero(
@@ -103,14 +108,14 @@ def windows(pixels: Pixels, side: int) -> Pixels:
 
 
 def places_among(among: Pixels, wanted: Pixels, area: int, missing: int) -> NDArray[np.int32]:
-    """Where each wanted pixel stands in `among`, or `missing`. `area` counts the batch's pixels."""
+    """The index of each wanted pixel in `among`, or `missing`. The batch has `area` pixels."""
     table = np.full(area + 1, missing, np.int32)
     table[among] = np.arange(len(among))
     return table.take(wanted)
 
 
 def distinct(pixels: Pixels, area: int) -> Pixels:
-    """Sorted, and without -1."""
+    """The distinct pixel numbers, sorted and without -1."""
     present = np.zeros(area + 1, bool)
     present[pixels] = True
     return np.flatnonzero(present[:-1])

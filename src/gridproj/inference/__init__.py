@@ -1,4 +1,4 @@
-"""Saved models, and labels from them."""
+"""Loads saved models, and labels clouds and files with them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def load_model(
         device: such as "cpu" or "cuda:1". The default is CUDA if torch has it (under torchrun,
             this rank's), else the CPU.
         runtime: the default is ONNX Runtime on a CPU, and torch on any other device or for a file
-            that has no graphs.
+            that holds no ONNX graphs.
     """
     from gridproj.inference.loading import load  # `import gridproj` stays light
 

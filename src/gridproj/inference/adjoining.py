@@ -1,4 +1,4 @@
-"""Which files are parts of one survey, judged by their bounds."""
+"""Groups the files that are adjoining parts of one survey, judging by their bounds."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ import numpy as np
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_DEEPEST_OVERLAP = 0.2  # as a share of the larger file, both ways; tiles with buffers have less
-_NEARLY_ALL = 0.9  # of the smaller; a narrow tile at a survey's edge sticks out farther
-_MOST_POINTS, _MOST_FILES = 20_000_000, 64  # in a group
+# Two files are stacked, not adjoining, if along both x and y they overlap by this share of the
+# larger one or by _NEARLY_ALL of the smaller. Tiles with buffers overlap less.
+_DEEPEST_OVERLAP = 0.2
+_NEARLY_ALL = 0.9  # a narrow tile at a survey's edge sticks out farther than this allows
+_MOST_POINTS, _MOST_FILES = 20_000_000, 64  # the limits of one group
 _LEAF = 32
 
 
@@ -20,7 +22,7 @@ class Footprint(NamedTuple):
     bounds: tuple[float, float, float, float]
     """West, south, east and north, in metres."""
     frame: Hashable
-    """Files are in one place only if this is the same, as their CRS must be."""
+    """A key for the CRS and units. Files can adjoin only if their keys are equal."""
     size: int
 
     def is_near(self, other: Footprint, reach: float) -> bool:
@@ -28,14 +30,14 @@ class Footprint(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Files, by number, that are labelled as one scan, and those whose edges they also see."""
+    """The indices of the files labelled as one scan, and of the neighbours seen as its margin."""
 
     own: list[int]
     around: list[int]
 
 
 def groups_of(footprints: Sequence[Footprint], reach: float) -> list[Group]:
-    """Each file is in exactly one. A file that lies on top of another is alone, and sees none."""
+    """Put each file in exactly one group. A file that is stacked on another is kept alone."""
     frames: dict[Hashable, list[int]] = {}
     for number, footprint in enumerate(footprints):
         frames.setdefault(footprint.frame, []).append(number)
@@ -62,7 +64,7 @@ def _halves(bounds: NDArray[Any], rows: NDArray[Any]) -> list[NDArray[Any]]:
 def _neighbours(
     bounds: NDArray[Any], rows: NDArray[Any], others: NDArray[Any], reach: float
 ) -> Iterator[tuple[int, list[int] | None]]:
-    """For each file, those within reach; or None if it lies on top of one."""
+    """Yield each row with the files within `reach`, or with None if it is stacked on one."""
     hull = np.append(bounds[rows, :2].min(axis=0), bounds[rows, 2:].max(axis=0))
     others = others[(_overlaps(hull, bounds[others]) >= -reach).all(axis=1)]
     if len(rows) > _LEAF:
@@ -70,7 +72,7 @@ def _neighbours(
             yield from _neighbours(bounds, half, others, reach)
         return
     for row in rows.tolist():
-        # A file in a pile finds that out among the few beside it, and never looks at the rest.
+        # Check the few nearby rows first, so that a pile of stacked files is not quadratic.
         if _is_stacked(bounds, row, rows) or _is_stacked(bounds, row, others):
             yield row, None
         else:
@@ -79,7 +81,7 @@ def _neighbours(
 
 
 def _overlaps(box: NDArray[Any], boxes: NDArray[Any]) -> NDArray[Any]:
-    """(n, 2), along x and y. A gap is negative."""
+    """The (n, 2) overlaps of `box` with each of `boxes`, along x and y. A gap is negative."""
     return np.asarray(np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2]))
 
 
@@ -97,7 +99,7 @@ def _components(near: dict[int, list[int]]) -> Iterator[list[int]]:
         if first in unseen:
             unseen.remove(first)
             component = [first]
-            for number in component:  # which grows meanwhile
+            for number in component:  # the list grows during the loop
                 found = [other for other in near[number] if other in unseen]
                 unseen.difference_update(found)
                 component += found

@@ -1,4 +1,4 @@
-"""Runs the context's network over a wide area of a staged scan."""
+"""Runs the context, the embedder's coarse levels, over a wide area of a staged scan."""
 
 from __future__ import annotations
 
@@ -19,18 +19,20 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-_FAR, _FEWEST_IN_A_LAYER = 3, 0.01  # in the context's finest sides; as a share of its points
-_SMALLEST_ISLAND = 4  # points of the context
+# _FAR is in the context's finest voxel sides. A horizontal layer that holds a smaller share of the
+# points than _FEWEST_IN_A_LAYER counts as outliers.
+_FAR, _FEWEST_IN_A_LAYER = 3, 0.01
+_SMALLEST_ISLAND = 4  # in points of the context
 
 
 @dataclass(frozen=True)
 class Context:
-    """What the context's network made of an area."""
+    """The context network's output: the positions and features of its finest voxels."""
 
     places: NDArray[np.float64]
     features: NDArray[np.float32]
     ground: NDArray[np.float64]
-    """The places that are ground. Those of a tile lie around it."""
+    """(m, 3): the places predicted as ground. `context_near` keeps only those outside the tile."""
 
 
 def context_of(
@@ -43,7 +45,7 @@ def context_of(
     points, fields = records["xyz"] - scan.origin, scan.scales.encode(records["fields"])
 
     def see(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-        """The rows that it saw, and the features and the code of each."""
+        """Run the network on some rows. Returns the rows that it kept, their features and codes."""
         pyramids, seen = [], []
         for island in _islands(points[rows], inputs.metres(inputs.reach)):
             own = rows[island]
@@ -56,7 +58,7 @@ def context_of(
         return np.concatenate(seen), features, np.array(classes)[logits.argmax(axis=1)]
 
     rows, features, codes = see(np.arange(len(points)))
-    # Far strays sway the widest levels, so the rest get a second look without them.
+    # Far outliers disturb the coarsest levels, so the network runs again without them.
     is_noise = np.isin(codes, NOISE) & scan.settings.las_codes
     if (is_stray := _far_strays(points[rows], is_noise, inputs)).any():
         strays = rows[is_stray], features[is_stray], codes[is_stray]
@@ -71,7 +73,7 @@ def context_of(
 def _far_strays(
     points: NDArray[Any], is_noise: NDArray[np.bool_], inputs: ScanInputs
 ) -> NDArray[np.bool_]:
-    """Noise that is far from all else, and the few points, if any, beyond a great vertical gap."""
+    """A mask of noise far from other points, and of small layers beyond a large vertical gap."""
     order = points[:, 2].argsort()
     layer = np.empty(len(points), np.int64)
     layer[order] = (
@@ -86,9 +88,10 @@ def _far_strays(
 
 
 def _islands(points: NDArray[Any], gap: float) -> list[NDArray[np.int64]]:
-    """The rows of each part that lies farther than `gap` from the rest, along x or y.
+    """Split the points at gaps wider than `gap` along x or y, and return each island's rows.
 
-    Seen together, a small island would pass for a clump of noise. A few lone points should.
+    Seen with the rest, a small island would be taken for noise. Islands of only a few points
+    probably are noise, so they stay with the largest.
     """
     pending, found = [np.arange(len(points))], []
     while pending:

@@ -47,18 +47,19 @@ def label_files(
     on_result: Callable[[Result], None] | None = None,
     **options: Any,
 ) -> list[Result]:
-    """`label_file` for files, or folders of them. Under torchrun, the ranks share the work.
+    """Run `label_file` on files, or folders of them. Under torchrun, the ranks share the work.
 
-    Scans that adjoin see each other, so no border shows. Labels go to the same field in all. An
-    output that this input, model and options have already made is skipped, or made again if it
-    has a new neighbour.
+    Adjoining scans are labelled together, so no border shows. All outputs get their labels in the
+    same field. An output that was already made from this input, model and options is skipped,
+    unless its input has a new neighbour.
 
     Args:
         on_result: called with each of this rank's results, as soon as it is known.
 
     Returns:
-        For each file `input` and `output`, and then either `error`, or what `label_file` gives,
-        with the number of `neighbours` that it saw, and `skipped` if an earlier run made it.
+        A dict for each file, with `input`, `output`, and either `error` or what `label_file`
+        returns. The latter adds the number of `neighbours` that it saw, and `skipped` if an earlier
+        run made it.
     """
     request = Request(model, field, confidence, ranks.threads(threads), options)
     jobs = _jobs(files_in(sources), Path(folder))
@@ -104,14 +105,17 @@ def _jobs(paths: list[Path], folder: Path) -> list[tuple[Path, Path]]:
 
 
 def _output_name(path: Path) -> str:
-    """Its own, with .ply added if its format is only read. COPC becomes plain LAZ."""
+    """The input's name, with .ply added if its format cannot be written. COPC becomes plain LAZ."""
     if path.name.lower().endswith(COPC_SUFFIX):
         return path.name[: -len(COPC_SUFFIX)] + path.suffix
     return path.name if path.suffix.lower() in WRITABLE else f"{path.name}.ply"
 
 
 def _glance(path: Path, target: Path, request: Request, files: int) -> _Glance:
-    """A file that cannot be read stays alone, and says why when its turn comes."""
+    """Inspect a file before labelling.
+
+    An unreadable file gets no footprint, so it is labelled alone and reports its error then.
+    """
     if files == 1:
         return _Glance(None, [], False)
     try:
@@ -139,7 +143,8 @@ def _footprint(source: labelled.Source, request: Request) -> Footprint | None:
         return None
     (west, south), (east, north) = np.sort(xy, axis=0).tolist()
     crs, keep = projected_crs(corners), request.options.get("keep", ())
-    # Beside kept ground, a raw tile could be given no ground of its own.
+    # Files with and without kept classes must not be grouped: no point may join a kept class, so a
+    # raw tile would get no ground.
     keeps = bool(len(keep)) and any(
         np.isin(each.fields.get("classification", -1), keep).any() for each in source.classes()
     )
@@ -157,7 +162,7 @@ def _groups(glances: list[_Glance], request: Request) -> list[Group]:
 
 
 def _neighbours(group: Group, glances: list[_Glance], request: Request) -> dict[int, list[int]]:
-    """For each of a group's own files, the others that it sees."""
+    """Map each file of a group to the other files within the model's sight of it."""
     found: dict[int, list[int]] = {number: [] for number in group.own}
     places = {n: place for n in (*group.own, *group.around) if (place := glances[n].footprint)}
     for number in found.keys() & places.keys():
@@ -206,7 +211,7 @@ class _Run:
     def _label(
         self, receipts: dict[int, Receipt], seen: list[int], show: Callable[[float], None]
     ) -> None:
-        """Together, or if that fails in halves, until the fault is down to one file."""
+        """Label files together. On failure, retry each half until the bad file is found."""
         numbers, is_alone = [*receipts], len(receipts) == 1
         with ExitStack() as stack:
             try:
@@ -238,7 +243,7 @@ class _Run:
         return result
 
     def _around(self, numbers: list[int]) -> Iterator[PointCloud]:
-        """As much of each as can be read. A damaged one has an error of its own."""
+        """Yield what can be read of the neighbouring files. A damaged one is reported elsewhere."""
         for number in numbers:
             try:
                 for cloud in labelled.chunks_of(self.jobs[number][0], self.request.threads):
@@ -259,7 +264,7 @@ class _Run:
 
 
 def _stated(request: Request) -> str:
-    """The options that differ from their defaults."""
+    """The options that are set, as text for a receipt."""
     return repr(
         sorted(
             (k, np.ravel(v).tolist())

@@ -31,7 +31,7 @@ def export_model(
     every = [folder / f"{name}.onnx" for name in _PASSES]
     for path in *contents, *every:
         check_output(path, overwrite)
-    for path in {*every} - {*contents}:  # another model's
+    for path in {*every} - {*contents}:  # left over from another model
         path.unlink(missing_ok=True)
     for path, data in contents.items():
         with atomic_output(path, overwrite) as file:

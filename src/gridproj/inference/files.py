@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     Progress = Callable[[float], None] | None
 
 HEIGHT = "HeightAboveGround"
-DOUBTFUL = 0.7  # a confidence below this
+DOUBTFUL = 0.7  # a label with a lower confidence counts as doubtful
 _STRETCH = 1 << 20  # rows
 _ONLY_FOR = {"category": "parts"} | dict.fromkeys(
     ["units", "tile", "keep", "bands", "height"], "scans"
@@ -41,7 +41,7 @@ _ONLY_FOR = {"category": "parts"} | dict.fromkeys(
 
 @dataclass(frozen=True)
 class Request:
-    """What `label_file` is asked, other than its files."""
+    """The arguments of `label_file`, apart from its files."""
 
     model: Model
     field: str | None
@@ -57,7 +57,7 @@ class Request:
             ScanOptions(**self.options).checked(self.model.settings, self.model.classes)
 
     def is_taken(self, cloud: PointCloud, goes_to_las: bool) -> bool:
-        """Whether a file's `classification` is no place for the model's labels."""
+        """Whether the labels must go to a field other than the file's `classification`."""
         is_las = goes_to_las or cloud.header.format == "las"
         if self.model.task == "parts":  # among parts, 0 and 1 are labels, and -1 is none
             return is_las or bool(np.any(cloud.fields.get("classification", -1) != -1))
@@ -67,7 +67,7 @@ class Request:
         return labelled.is_classified(cloud, marks)
 
     def marks(self, file_format: str) -> list[int]:
-        """Codes that say where a point came from and not what it is, so no label replaces them."""
+        """The codes that labels never replace: LAS's overlap code, which is not a true class."""
         is_las = (
             file_format == "las" and self.model.task == "scans" and self.model.settings.las_codes
         )
@@ -79,7 +79,7 @@ class Request:
 
 
 class OpenFile:
-    """A file on its way through: what is noted of it as it is read, and then its writing."""
+    """A file being labelled. It gathers facts as it is read, and then writes the output."""
 
     def __init__(self, path: Path, target: Path, request: Request, is_alone: bool = True) -> None:
         self.path, self.target, self.request = path, target, request
@@ -95,7 +95,7 @@ class OpenFile:
         self.closing.close()
 
     def chunks(self) -> Iterator[PointCloud]:
-        """For a model of scans, without the NaN rows."""
+        """Yield the file's chunks. For a model of scans, they have no NaN rows."""
         model = self.request.model
         for cloud in self.source.chunks():
             self.is_taken |= self.request.is_taken(cloud, self.source.las_format is not None)
@@ -113,7 +113,7 @@ class OpenFile:
                 )
 
     def write(self, found: Packed | LabelStore, overwrite: bool) -> dict[str, Any]:
-        """Returns what `label_file` does."""
+        """Write the output, and return the summary that `label_file` returns."""
         for first in range(0, len(found), _STRETCH):
             part = found[first : first + _STRETCH]
             counts = np.bincount(part.places, minlength=len(part.codes))
@@ -141,7 +141,7 @@ class OpenFile:
         }
 
     def _draw(self, cloud: PointCloud, codes: NDArray[Any], overwrite: bool) -> None:
-        """Upright, and a mesh by its surface."""
+        """Save a picture of the upright cloud. A mesh is drawn by sampling its surface."""
         from gridproj import plot
 
         model, up = self.request.model, self.request.options.get("up", "z")
@@ -154,7 +154,7 @@ class OpenFile:
         save_figure(figure, self.target, overwrite)
 
     def _write_fields(self, found: Packed | LabelStore, field: str, overwrite: bool) -> list[str]:
-        """Returns the other fields that it added."""
+        """Write the copy with its labels, and return the names of any other fields added."""
         source, every = self.source, found.codes
         is_replaced = field == "classification" and field in source.names
         if is_replaced and isinstance(source, labelled.WholeFile):
@@ -182,7 +182,7 @@ class OpenFile:
         return [*more.values()]
 
     def _stays(self, old: dict[str, NDArray[Any]], count: int) -> NDArray[np.bool_]:
-        """Which of some points keep the class that they had, where labels replace the classes."""
+        """A mask of the points that keep their old class when labels replace `classification`."""
         model = self.request.model
         if model.task != "scans":
             return np.zeros(count, bool)
@@ -209,9 +209,9 @@ def label_file(
     on_progress: Progress = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Write `source` with a model's labels as `target`, which may also be a .png.
+    """Label `source` with a model, and write it as `target`, which may also be a .png.
 
-    From LAS or LAZ to either, a scan streams through, with temporary files beside `target`.
+    If both are LAS or LAZ, a scan is streamed, with temporary files beside `target`.
 
     Args:
         field: the field to put the labels in, replacing it. The default is `classification` if that
@@ -236,7 +236,7 @@ def label_file(
 def label_together(
     files: Sequence[OpenFile], around: Iterable[PointCloud], on_progress: Progress
 ) -> Sequence[Packed | LabelStore]:
-    """Each file's labels, for one object or for adjoining scans and some points around them."""
+    """Return each file's labels. Adjoining scans are labelled as one, with `around` as a margin."""
     request, model = files[0].request, files[0].request.model
     for file in files:  # refuse before any work
         labelled.label_field(file.source, request.field, model.labels.codes, True)
@@ -252,7 +252,7 @@ def label_together(
         on_progress=on_progress,
     )
     files[0].closing.callback(found.close)
-    if len(files) == 1:  # which may be too large for memory, as a group is not
+    if len(files) == 1:  # one file may be too large for memory, but a group never is
         return [found]
     ends = np.cumsum([file.size for file in files]).tolist()
     return [found[end - file.size : end] for file, end in zip(files, ends, strict=True)]

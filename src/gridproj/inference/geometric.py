@@ -25,7 +25,7 @@ def superpoints_of(
 ) -> NDArray[np.int32]:
     """`gridproj.superpoints`, with -1 for NaN rows, withheld points and LAS noise.
 
-    It works in the unit of x, to which z is brought. Degrees are refused.
+    Heights are first converted to the unit of x. Coordinates in degrees are refused.
     """
     clean, _ = cloud.without_nan_rows()
     scale = metres_per_unit(clean, units, up)
@@ -33,7 +33,7 @@ def superpoints_of(
     upright = PointCloud(with_z_up(points, up or "z"), clean.fields)
     is_taken = ~las_codes.is_left_out(clean.fields, len(clean), las_codes.has_las_noise(upright))
     rows, ids = np.flatnonzero(cloud.valid)[is_taken], np.full(len(cloud), -1, np.int32)
-    if len(rows) or not len(clean):  # which is an error
+    if len(rows) or not len(clean):  # an empty cloud goes through, to raise its error
         own = None if features is None else features[rows]
         ids[rows] = superpoints(upright.points[is_taken], own, **options)
     return ids

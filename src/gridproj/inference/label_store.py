@@ -1,4 +1,4 @@
-"""The labels of a scan, which come tile by tile and are read back in the order of its rows."""
+"""Stores a scan's labels, which arrive tile by tile and are read back in row order."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from gridproj.inference.segmentation import Packed
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_IN_MEMORY = 4_000_000  # rows, where there is a folder for more
+_IN_MEMORY = 4_000_000  # the rows kept in memory, if there is a folder for temporary files
 _MOST_PAGES = 256  # since each tile of a shuffled scan adds a piece to every page
 
 
 class LabelStore:
-    """One page of rows is in memory. With more, all wait in a nameless file in `folder`."""
+    """Holds labels in pages of rows. Several pages go to a temporary file in `folder`."""
 
     def __init__(
         self, codes: NDArray[np.int64], size: int, has_heights: bool, folder: Path | None
@@ -32,7 +32,7 @@ class LabelStore:
         self._dtype = np.dtype([("row", np.min_scalar_type(self._page_size)), *columns])
         self._page = {name: np.zeros(min(size, self._page_size), dtype) for name, dtype in columns}
         self._file = tempfile.TemporaryFile(dir=folder) if size > self._page_size else None  # noqa: SIM115
-        self._number = -1 if self._file else 0  # of the page in memory
+        self._number = -1 if self._file else 0  # the number of the page in memory
         self._pieces = defaultdict[int, list[tuple[int, int]]](list)
         self._lock = threading.Lock()
 
@@ -44,7 +44,7 @@ class LabelStore:
         return self._size
 
     def put(self, rows: NDArray[np.int64], codes: NDArray[Any], **more: NDArray[Any]) -> None:
-        """With their `confidence` and `heights`. Any thread may call it."""
+        """Store some rows' codes, `confidence` and `heights`. It is thread-safe."""
         records = np.empty(len(rows), self._dtype)
         pages, records["row"] = np.divmod(rows, self._page_size)
         for name, values in ({"places": self.codes.searchsorted(codes)} | more).items():
@@ -67,7 +67,7 @@ class LabelStore:
             column[rows] = records[name]
 
     def __getitem__(self, rows: slice) -> Packed:
-        """Once all have been put."""
+        """Read back a range of rows, once all labels have been stored."""
         first, end, _ = rows.indices(self._size)
         parts = [{name: column[:0] for name, column in self._page.items()}]
         while first < end:

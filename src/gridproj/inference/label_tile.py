@@ -27,14 +27,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Labeller:
-    """A model, and what is asked of it."""
+    """A model's labels, settings and runtime, with the caller's options."""
 
     labels: Labels
     settings: ScanSettings
     runtime: Runtime
     options: ScanOptions
     closed: frozenset[int]
-    """The kept classes that the scan has. No other point joins them."""
+    """The codes in `keep` that occur in the scan. No other point may be given one of them."""
 
 
 class TileLabels(NamedTuple):
@@ -42,11 +42,11 @@ class TileLabels(NamedTuple):
     codes: NDArray[np.int64]
     probabilities: NDArray[np.float32]
     heights: NDArray[np.float64]
-    """In metres, or NaN where they were not needed or no ground is in sight."""
+    """Heights above the ground in metres, or NaN where not needed or no ground is in sight."""
 
 
 def label_tile(tile: Tile, how: Labeller) -> TileLabels:
-    """Labels for a tile's own points. They depend on nothing but the arguments."""
+    """Label a tile's own points, but not its margin. The result depends only on the arguments."""
     voxels = None
     codes, probabilities = np.zeros(0, np.int64), np.zeros(0, np.float32)
     if len(tile.points):
@@ -102,7 +102,7 @@ def voxel_logits(
 
 
 def decide(logits: NDArray[np.float32], how: Labeller) -> tuple[NDArray[Any], NDArray[np.float32]]:
-    """The code of the likeliest class that may be given, and its probability."""
+    """For each voxel, the code of the likeliest class that the rules allow, and its probability."""
     rules, probabilities = how.settings.rules, softmax(logits)
     codes = rules.learned(how.labels).codes
     for code, own in zip(codes.tolist(), probabilities, strict=True):
@@ -119,7 +119,10 @@ def decide(logits: NDArray[np.float32], how: Labeller) -> tuple[NDArray[Any], ND
 
 
 def _ground(tile: Tile, voxels: Voxels | None, codes: NDArray[Any], how: Labeller) -> NDArray[Any]:
-    """(m, 3): the tile's, and around it the context's, for where the tile is all one roof."""
+    """The (m, 3) ground points of the tile, and those of the context around it.
+
+    The context's matter where a tile has no ground, as when one roof covers it.
+    """
     parts = [tile.context.ground if tile.context else np.zeros((0, 3))]
     if GROUND in how.closed:  # exactly the kept points, which may share a voxel with others
         parts.append(tile.points.compress(codes == GROUND, 0))
@@ -138,7 +141,10 @@ def _with_heights(
     how: Labeller,
     threads: int,
 ) -> TileLabels:
-    """With the heights that are asked for or that bands need, and free points in their bands."""
+    """Fill in the heights that are needed, and split classes into their height bands.
+
+    Only the points marked `is_free` can move to a band.
+    """
     bands, (_, codes, _, heights) = how.options.rules(how.settings).bands, found
     is_banded = np.isin(codes, list(bands)) & is_free
     if how.options.height:
@@ -157,7 +163,11 @@ def _with_heights(
 
 
 def _label_left_out(tile: Tile, codes: NDArray[Any], how: Labeller) -> TileLabels:
-    """Noise keeps its code, if the model has it. The rest take the nearest point's, as a guess."""
+    """Label the withheld and noise points, which the networks do not see.
+
+    Kept classes stay, and so does noise if the model has its code. The rest take the nearest
+    point's label, with a confidence of 0.
+    """
     records, count = tile.left_out, len(tile.left_out)
     guesses = np.full(count, how.labels.codes[0])
     if len(codes):

@@ -1,4 +1,4 @@
-"""Brings what earlier releases stored up to the present formats."""
+"""Converts the models and checkpoints of earlier releases to the current formats."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _V1_WEIGHTS = {
 
 
 def description_from_v1(saved: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 had one pyramid, of two levels, and did not say what its codes mean."""
+    """Upgrade a version 1 description, which had a fixed two-level pyramid and no `las_codes`."""
     if saved["task"] != "scans":
         return saved
     facts = saved["facts"]
@@ -47,7 +47,8 @@ def description_from_v1(saved: dict[str, Any]) -> dict[str, Any]:
     label_field = facts.get("recipe", {}).get("data", {}).get("label_field")
     is_unnamed = names.get(GROUND) == str(GROUND) and label_field == "classification"
     las_codes = names_ground(names) or is_unnamed
-    las_codes &= not any(code in names for code in NOISE)  # it learned those as classes
+    # 7 and 18 were learned as ordinary classes
+    las_codes &= not any(code in names for code in NOISE)
     return saved | {
         "inputs": saved["inputs"] | _V1_INPUTS | {"spacing": saved["spacing"], "reach": 600.0},
         "rules": {"bands": {}, "sure": {}},
@@ -58,13 +59,13 @@ def description_from_v1(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def checkpoint_from_v1(saved: dict[str, Any]) -> dict[str, Any]:
-    """The optimizer's state goes by the order of the weights, so it stays as it is."""
+    """Upgrade a version 1 checkpoint. The weights keep their order, so the optimizer state fits."""
     recipe, weights = recipe_from_v1(saved["recipe"]), weights_from_v1(saved["state_dict"])
     return saved | {"recipe": recipe, "state_dict": weights, "is_migrated": True}
 
 
 def recipe_from_v1(recipe: dict[str, Any]) -> dict[str, Any]:
-    """With version 1's networks and inputs, and none of the later augmentations."""
+    """Upgrade a version 1 recipe, keeping its networks and inputs, with newer augmentations off."""
     if recipe["network"]["kind"] != "mugnet":
         later = {"finer": False, "point_head": False} if "width" in recipe["network"] else {}
         return recipe | {"network": recipe["network"] | later, "inputs": {"fields": []}}
@@ -77,7 +78,7 @@ def recipe_from_v1(recipe: dict[str, Any]) -> dict[str, Any]:
 
 
 def weights_from_v1(weights: dict[str, Any]) -> dict[str, Any]:
-    """The embedder's layers are now those of its levels. Their order is the same."""
+    """Rename version 1's weights to the current layer names, keeping their order."""
     weights = {
         name.replace("unet.waves", "unet.fourier_frequencies"): w for name, w in weights.items()
     }

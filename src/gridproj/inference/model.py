@@ -34,16 +34,16 @@ class Runtime(Protocol):
     def run(
         self, name: str, arrays: Mapping[str, NDArray[Any]], outputs: Sequence[str], threads: int
     ) -> list[NDArray[Any]]:
-        """The named outputs of one pass: a method of `ScanNetwork` or `PartNetwork`."""
+        """Run the pass `name`, a method of `ScanNetwork` or `PartNetwork`, for these outputs."""
 
     def weights(self) -> dict[str, NDArray[Any]]:
-        """As a model's file holds them; so too `graphs`."""
+        """The weights by name, as a model's file stores them."""
 
     def graphs(self) -> Mapping[str, Any]: ...
 
 
 class Model:
-    """Networks with all that they need to label a cloud. `gridproj.load_model` makes one.
+    """A trained model: its networks, settings and labels. `gridproj.load_model` returns one.
 
     Attributes:
         task: "parts" or "scans".
@@ -69,18 +69,18 @@ class Model:
         return list(self.labels.names)
 
     def fingerprint(self) -> str:
-        """Tells it from any model that would give other labels."""
+        """A SHA-256 hash of the settings, labels and weights."""
         total = hashlib.sha256(json.dumps([self.describe(), self.labels.to_json()]).encode())
         for _, weight in sorted(self.runtime.weights().items()):
             total.update(weight.tobytes())
         return total.hexdigest()
 
     def describe(self) -> dict[str, Any]:
-        """Its task and its settings, as JSON."""
+        """The task and the settings, as a dict that can be saved as JSON."""
         return {"task": self.task} | dataclasses.asdict(self.settings)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write one .safetensors file, in half precision, that `load_model` needs no more than."""
+        """Write the whole model as one .safetensors file for `load_model`, in half precision."""
         weights = self.runtime.weights()
         if not all(np.isfinite(w).all() for w in weights.values()):
             raise ValueError("the weights are not finite; train again with a lower rate")
@@ -97,7 +97,10 @@ def is_many(points: Any) -> bool:
 
 
 def without_nan_rows(points: Any) -> tuple[PointCloud, NDArray[np.bool_] | None]:
-    """A cloud's NaN rows are normal and are left out; those of a plain array are an error."""
+    """Return a cloud without its NaN rows, and the mask of valid rows, or None if all are.
+
+    NaN rows are normal in a cloud, but an error in a plain array.
+    """
     if is_many(points):
         raise ValueError("this takes one cloud; predict takes a list of them")
     if not isinstance(points, PointCloud) and not is_geometry(points):
@@ -111,7 +114,7 @@ def without_nan_rows(points: Any) -> tuple[PointCloud, NDArray[np.bool_] | None]
 
 
 def softmax(logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    """(classes, m) from (m, classes). NumPy is far quicker along that axis."""
+    """Turn (m, classes) logits into (classes, m) probabilities, as NumPy is far faster that way."""
     table = np.ascontiguousarray(logits.T)
     table = np.exp((table - table.max(axis=0)).clip(min=-50))
     return np.asarray(table / table.sum(axis=0))

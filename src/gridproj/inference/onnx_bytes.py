@@ -1,9 +1,9 @@
 """Writes a saved graph as an ONNX file.
 
-A model's file holds its graphs as plain JSON, and its weights once, beside them. What is written
-here has only standard operators, with every value in place, so it cannot name a file or a library.
-The few messages of onnx.proto are written directly: the onnx package takes longer to import than a
-small scan takes to label.
+A model's file holds its graphs as plain JSON, and its weights once, beside them. The ONNX file has
+only standard operators and embeds every value, so it cannot name a file or a library. The few
+messages of onnx.proto are written directly: the onnx package takes longer to import than a small
+scan takes to label.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ class Graph(NamedTuple):
 
 
 def onnx_bytes(name: str, graph: Graph, weights: Mapping[str, NDArray[Any]]) -> bytes:
-    """A ModelProto, with those of the weights that the graph uses."""
+    """Serialise a graph and the weights that it uses as an ONNX ModelProto."""
     used = dict.fromkeys(each for node in graph.nodes for each in node.inputs if each in weights)
     body = [
         *(_field(1, _node(node)) for node in graph.nodes),

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 
     Arrays = dict[str, NDArray[Any]]
 
-_BY_ROWS = ("see_context", "embed")  # the passes of point embedders
-_STRETCH = 1024  # rows
+_BY_ROWS = ("see_context", "embed")  # the embedder's passes, which run in stages on blocks of rows
+_STRETCH = 1024  # the rows in one block
 
 
 class OnnxRuntime:
-    """Its sessions have no threads of their own, so that it works in a forked process too."""
+    """A `Runtime` whose sessions start no threads, so that it also works in a forked process."""
 
     device = "cpu"
 
@@ -44,7 +44,7 @@ class OnnxRuntime:
         return self._graphs
 
     def move_to(self, device: str) -> None:
-        """It has only the CPU."""
+        """Do nothing, since this runtime only uses the CPU."""
 
     def run(
         self, name: str, arrays: Mapping[str, NDArray[Any]], outputs: Sequence[str], threads: int
@@ -86,10 +86,10 @@ def _naming_damage(name: str) -> Iterator[None]:
 
 
 def _run_stages(stages: list[tuple[Stage, Any]], given: Mapping[str, Any], threads: int) -> Arrays:
-    """New memory is slow, so outputs overwrite the tables that are used up.
+    """Run the stages in order. Allocating is slow, so outputs reuse the tables no longer needed.
 
-    A table that a stage reads row by row can be overwritten by that stage, as each stretch is read
-    before it is written. One that it looks rows up in can only be overwritten by the next.
+    A stage can overwrite a table that it reads row by row, since each block is read before it is
+    written. A table that it gathers from can only be overwritten by the next stage.
     """
     tables, free = dict(given), list["NDArray[Any]"]()
     for stage, session in stages:
@@ -115,7 +115,7 @@ def _run(session: Any, outputs: Sequence[str], feed: Arrays) -> list[NDArray[Any
 def _run_stage(
     stage: Stage, session: Any, tables: Arrays, spare: list[NDArray[Any]], threads: int
 ) -> Arrays:
-    """A stretch at a time. Outputs go into `spare` tables where they fit."""
+    """Run one stage a block of rows at a time. Outputs reuse the `spare` tables that fit."""
     lookup, names = stage.lookup, list(stage.graph.outputs)
     plain = [name for name in stage.graph.inputs if not lookup or name != lookup.result]
     count = len(tables[lookup.rows if lookup else plain[0]])

@@ -1,7 +1,7 @@
-"""Cuts the graph of a point embedder at each step that reads other rows than its own.
+"""Cuts an embedder's graph into stages, at each step that gathers from other rows.
 
-What lies between two cuts treats each row alone. So it can run on stretches that fit the cache, on
-any number of threads, and the core can do the neighbour maximum without copying every neighbour.
+Within a stage, rows are independent. So it can run on blocks of rows that fit the cache, on any
+number of threads, and the core can take the neighbour maximum without copying every neighbour.
 """
 
 from __future__ import annotations
@@ -25,14 +25,14 @@ class Lookup(NamedTuple):
 
 class Stage(NamedTuple):
     lookup: Lookup | None
-    """What it begins with. Its graph takes the result as one of its inputs."""
+    """The gather that starts the stage, if any. Its result is one of the graph's inputs."""
     graph: Graph
     last_uses: set[str]
     """The tables that no later stage needs."""
 
 
 def stages_of(graph: Graph, wanted: Collection[str]) -> list[Stage]:
-    """Stages that give the wanted outputs, and nothing that those do not need."""
+    """Cut a graph into stages, dropping the nodes that the `wanted` outputs do not need."""
     constants = {node.outputs[0]: node for node in graph.nodes if node.operator == "Constant"}
     pieces: list[tuple[Lookup | None, list[Node]]] = [(None, [])]
     for node in _needed(graph.nodes, wanted):

@@ -31,12 +31,12 @@ _STRETCH, _STRETCH_ON_GPU = 1 << 12, 1 << 20  # points that the point head takes
 
 
 class _Object(NamedTuple):
-    """A cloud on its way through, with its sample stood upright."""
+    """An object being labelled, with its sample rotated upright."""
 
     points: NDArray[Any]
     fields: NDArray[np.float32]
     valid: NDArray[np.bool_] | None
-    source: NDArray[Any]  # of the sample: the points themselves, or some on a mesh's surface
+    source: NDArray[Any]  # what was sampled: the points themselves, or points on a mesh's surface
     sample: Sample
     sample_fields: NDArray[np.float32]
     recognised: Recognised
@@ -66,7 +66,7 @@ class PartModel(Model):
         seed: int = 0,
         threads: int | None = None,
     ) -> Any:
-        """Label each point, the same way every time.
+        """Label each point of an object with its part. The result is deterministic.
 
         Args:
             points: (n, 3) of any number, scale and position, or a cloud. A mesh is sampled over
@@ -101,11 +101,11 @@ class PartModel(Model):
         seed: int = 0,
         threads: int | None = None,
     ) -> Segmentation:
-        """What `predict` gives for one cloud, with its probabilities, category and rotation."""
+        """Label one cloud, and return its probabilities, category and rotation too."""
         return self._segment_all([points], [category], [up], seed, threads)[0]
 
     def pose_of(self, points: NDArray[Any], category: str) -> Recognised:
-        """The first steps of `segment` alone, for finite points."""
+        """Find the pose of (n, 3) finite points of a known category, without labelling them."""
         sample = Sample.of(points, self.settings.projection.points, 0, np.random.default_rng(0))
         return recognise(self, sample, self.labels.category(category), None)
 
@@ -133,7 +133,7 @@ class PartModel(Model):
         seed: int,
         threads: int,
     ) -> list[Segmentation]:
-        """The pipeline: a sample, its pose, its pixels, the U-Net, and then every point."""
+        """Sample each cloud, stand it upright, project it, run the U-Net, and label every point."""
         objects: list[Any] = [None] * len(clouds)
         idx = np.empty((len(clouds), self.settings.projection.points, 2), np.int32)
 
@@ -172,7 +172,7 @@ class PartModel(Model):
         return _Object(xyz, fields, valid, source, sample, own_fields, found, is_unknown)
 
     def _label(self, thing: _Object, table: NDArray[np.float32], threads: int) -> Segmentation:
-        """From the U-Net's hints or logits for the sample."""
+        """Label every point, from the U-Net's hints or logits for the sample."""
         category, probability, rotation = thing.recognised
         name, parts = list(self.labels.categories.items())[category]
         count, parts = len(thing.points), [] if thing.is_unknown else parts
@@ -208,7 +208,7 @@ class PartModel(Model):
     def _logits(
         self, thing: _Object, table: NDArray[np.float32], rows: slice, fine: NDArray[np.int32]
     ) -> NDArray[np.float32]:
-        """A model with no point head gives each point those of the nearest that the U-Net saw."""
+        """The logits of some rows: from the point head, or else from the nearest sampled point."""
         sample, coarse = thing.sample, thing.sample.coarse_of_fine[fine]
         if not self.settings.has_point_head:
             return table.take(coarse, 0)
@@ -224,5 +224,5 @@ class PartModel(Model):
 
 
 def _lists_directions(up: Any) -> bool:
-    """Whether it has an axis or a vector for each cloud, and is not itself one vector."""
+    """Whether `up` lists a direction for each cloud, rather than being one vector."""
     return isinstance(up, list | tuple | np.ndarray) and not all(isinstance(x, Real) for x in up)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 Kind = Literal["terrain", "surface", "canopy"]
 SUFFIXES = (".tif", ".tiff", ".png")
-_MOST_CELLS, _MOST_PIXELS = 2 * 10**10, 5 * 10**7  # in a GeoTIFF, and in a picture
+_MOST_CELLS, _MOST_PIXELS = 2 * 10**10, 5 * 10**7  # the most cells in a GeoTIFF, and in a .png
 _RAW = (0, las_codes.OTHER, las_codes.OVERLAP, *las_codes.NOISE)
 _ADVICE = "find it with --model aerial-lidar, or name the classes' field, as in --field prediction"
 
@@ -66,13 +66,14 @@ def write_raster(
     threads: int | None = None,
     on_progress: Callable[[float], None] | None = None,
 ) -> Grid:
-    """Write one GeoTIFF of all the files, or folders of them; or as a .png, its hillshade.
+    """Write one GeoTIFF of all the files, or folders of them. A .png target gets a hillshade.
 
     Args:
         resolution: the side of a cell, in the files' unit.
-        kind: the ground (class 2), the highest points, or the height of those over the ground.
-        model: finds the ground and the noise first, in place of the files' own classes.
-        field: holds the classes, in place of `classification`.
+        kind: "terrain" for the ground (class 2), "surface" for the highest points, or "canopy" for
+            their height above the ground.
+        model: a model that finds the ground and the noise, in place of the files' own classes.
+        field: the field that holds the classes, in place of `classification`.
     """
     target, paths, threads = Path(target), files_in(sources), ranks.threads(threads)
     cell = _checks.positive(resolution, "resolution")
@@ -101,7 +102,7 @@ def write_raster(
                         surfaces = stack.enter_context(
                             closing(Surfaces(cell, 1 / frame.scale[0], target.parent, threads))
                         )
-                    if frame.scale[2] < 0:  # depths
+                    if frame.scale[2] < 0:  # the CRS measures depth
                         cloud.points[:, 2] *= -1
                     codes = _codes(cloud, field)
                     surfaces.add(cloud, codes, cloud.field(confidence) if confidence else None)
@@ -123,7 +124,7 @@ def write_raster(
             if is_picture:
                 _write_hillshade(file, grid, blocks, abs(frame.scale[2]) / frame.scale[0])
             else:
-                if frame.scale[2] < 0 and kind != "canopy":  # as its CRS says
+                if frame.scale[2] < 0 and kind != "canopy":  # back to depths, as in the CRS
                     blocks = (None if block is None else -block for block in blocks)
                 geotiff.write(file, grid, frame.header, blocks)
     return grid
@@ -138,7 +139,7 @@ def _codes(cloud: PointCloud, field: str | None) -> NDArray[Any]:
 def _labelled(
     model: Model, paths: list[Path], folder: Path, units: str | None, threads: int
 ) -> list[tuple[Path, str | None]]:
-    """Each file's labelled copy, and the field of that which has the model's confidence."""
+    """Label the files into `folder`, and return each copy's path and its confidence field."""
     from gridproj.inference.delivery import label_files
 
     if model.task != "scans" or not model.settings.las_codes:
@@ -152,7 +153,7 @@ def _labelled(
 
 
 def _grid(bounds: Box, cell: float, most: int) -> Grid:
-    """Its lines are at whole multiples of the cell, so that the rasters of a survey all align."""
+    """The grid over `bounds`, with edges at multiples of `cell` so that rasters align."""
     west, south, east, north = (math.floor(edge / cell) for edge in bounds)
     grid = Grid(west * cell, (north + 1) * cell, cell, north + 1 - south, east + 1 - west)
     if grid.rows * grid.columns > most:
@@ -195,7 +196,7 @@ def _block(
 
 
 def _write_hillshade(file: Any, grid: Grid, blocks: Iterator[Any], upright: float) -> None:
-    """Lit from the north-west, and clear where there is no data."""
+    """Write a PNG hillshade, lit from the north-west and transparent where there is no data."""
     from matplotlib.image import imsave
 
     empty, across = np.full((BLOCK, BLOCK), np.nan, np.float32), -(-grid.columns // BLOCK)

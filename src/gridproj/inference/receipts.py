@@ -1,4 +1,4 @@
-"""Remembers what each output in a folder was made from, so that only a finished one is skipped."""
+"""Records what each output was made from, so that a later run skips only finished ones."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ FOLDER = ".gridproj"
 
 
 class Receipt:
-    """A small file in a hidden folder beside an output.
+    """The record of how one output was made, kept as JSON in a hidden folder beside it.
 
     Args:
         request: the model and the options, as JSON.
-        beside: the other inputs that it sees.
+        beside: the neighbouring input files that affect its labels.
     """
 
     def __init__(
@@ -32,13 +32,13 @@ class Receipt:
         )
 
     def result(self, field: str | None) -> dict[str, Any] | None:
-        """That of the earlier run, if the output is finished. None means that it is to be made.
+        """The earlier run's result if the output is finished, or None if it must be made.
 
         Args:
             field: where this run's labels go, if that is known.
 
         Raises:
-            ValueError: if the output is something else.
+            ValueError: if the output exists, but was not made from this input and request.
         """
         if not self.target.exists():
             return None
@@ -96,7 +96,7 @@ def _fingerprint(path: Path) -> dict[str, Any]:
 
 
 def _matches(path: Path, fingerprint: dict[str, Any]) -> bool:
-    """A file that has not been touched is not read again."""
+    """Whether a file still has its fingerprint. It is hashed only if its stamp has changed."""
     return bool(_stamp(path) == fingerprint["stamp"] or digest(path) == fingerprint["sha256"])
 
 

@@ -1,4 +1,4 @@
-"""Works out what an object is, and the rotation that stands it up."""
+"""Finds an object's category, and the rotation that stands it upright."""
 
 from __future__ import annotations
 
@@ -17,22 +17,23 @@ if TYPE_CHECKING:
     from gridproj.axes import Direction
     from gridproj.inference.parts import PartModel
 
-# The logarithms of how much likelier an axis is to point up in a file than any other direction:
-# that of the training data, z, and the rest.
+# Log priors for a file's up axis, relative to an arbitrary direction: the training data's axis, z,
+# and any other axis.
 _AS_TRAINED, _Z, _ANY_AXIS = 4.5, 3.0, 1.5
-_UNTURNED, _SQUARE = 2.0, 1.0  # the same for a turn about it of nothing, or of right angles
-_LEVEL = math.cos(math.radians(7))  # a shape that is this near to an axis is taken to be on it
-_NO_DOUBT = 0.97  # the probability, of the category and of the up axis, that needs no second look
-_STARTS = [0, TURNS + 2, 5 * TURNS + 4]  # poses in which each principal axis is once the upright
+# log priors for no turn about the up axis, and for a multiple of 90 degrees
+_UNTURNED, _SQUARE = 2.0, 1.0
+_LEVEL = math.cos(math.radians(7))  # a direction within 7 degrees of an axis snaps to it
+_NO_DOUBT = 0.97  # above this probability of category and up axis, the first look is enough
+_STARTS = [0, TURNS + 2, 5 * TURNS + 4]  # three poses, each with another principal axis upright
 _ROUNDS = 3
-_AGREEMENT = 12  # how fast one guess of up stops supporting another, as the angle between grows
+_AGREEMENT = 12  # how fast one estimate of up stops supporting another as their angle grows
 
 
 class Recognised(NamedTuple):
     category: int
     probability: float
     rotation: NDArray[np.float64]
-    """`points @ rotation` is in the pose that the U-Net knows."""
+    """(3, 3): `points @ rotation` is in the pose that the U-Net was trained on."""
 
     def up(self, network_up: str) -> NDArray[np.float64]:
         """The direction that points up in the cloud."""
@@ -42,7 +43,7 @@ class Recognised(NamedTuple):
 def recognise(
     model: PartModel, sample: Sample, category: int | None, up: Direction | None
 ) -> Recognised:
-    """The likeliest category and pose, among those that the caller left open."""
+    """Find the likeliest category and pose. A given `category` or `up` is taken as known."""
     settings = model.settings
     start = righting(settings.up if up is None else up, settings.network_up)
     if not settings.has_recogniser(model.labels):
@@ -53,35 +54,36 @@ def recognise(
     if has_no_doubt or not settings.recogniser.any_pose:
         return search.verdict([first], np.concatenate([first.rotations, first.unflipped]), start)
     rotations, looks = first.rotations, [first]
-    if up is None:  # these three do not depend on how the shape lies
+    if up is None:  # add three starts that do not depend on the shape's pose
         axes = principal_axes(sample.coarse[:, POINT])
         rotations = np.concatenate([rotations, axes @ settings.poses[_STARTS]])
     for _ in range(_ROUNDS):
         looks.append(search.look(rotations))
         rotations = looks[-1].rotations
-    del looks[1]  # the recogniser is surer of a shape that is nearly upright
+    # drop the first round: the recogniser is more accurate once a shape is nearly upright
+    del looks[1]
     return search.verdict(looks, np.concatenate([rotations, first.unflipped]), start)
 
 
 class _Look(NamedTuple):
-    """What the recogniser made of a shape in V rotations. Each has up to six sides."""
+    """The recogniser's output for V rotations of a shape, with up to six sides each."""
 
     evidence: NDArray[np.float64]
-    """(V, categories, sides): the probability that it is that, with that side up."""
+    """(V, categories, sides): the probability of each category with each side up."""
     ups: NDArray[np.float64]
-    """(V, sides, 3): where up would then point, in the cloud's coordinates."""
+    """(V, sides, 3): the up direction that each side implies, in the cloud's coordinates."""
     rotations: NDArray[np.float64]
-    """(V, 3, 3), that stand it on the likeliest side."""
+    """(V, 3, 3): the rotations that put the likeliest side up."""
     unflipped: NDArray[np.float64]
-    """The same for the side that it was shown on."""
+    """(V, 3, 3): the rotations that keep up the side that was shown as up."""
     probability: NDArray[np.float64]
-    """(V,), of the likeliest side, and of the category unless that was given."""
+    """(V,): the likeliest side's probability, jointly with a category not given."""
     is_level: NDArray[np.bool_]
-    """(V,): whether it lay along an axis, as it was shown."""
+    """(V,): whether the estimated up was along an axis of the view."""
 
 
 class _Search:
-    """Shows a shape to the recogniser in several poses, with other points each time."""
+    """Shows a shape to the recogniser in several poses, with different points each time."""
 
     def __init__(
         self, model: PartModel, sample: Sample, category: int | None, is_upright: bool
@@ -138,7 +140,7 @@ class _Search:
     def verdict(
         self, looks: list[_Look], candidates: NDArray[Any], start: NDArray[Any]
     ) -> Recognised:
-        """The pair of a rotation and a category that all the looks support most."""
+        """Choose the candidate rotation and the category that the looks support most."""
         evidence = np.concatenate([look.evidence for look in looks])
         ups, own_ups = np.concatenate([look.ups for look in looks]), candidates[:, :, self.axis]
         agreement = np.exp(_AGREEMENT * (ups @ own_ups.T - 1))
@@ -155,7 +157,7 @@ class _Search:
         return Recognised(category, probability, self._squared(rotation, start))
 
     def _squared(self, rotation: NDArray[Any], start: NDArray[Any]) -> NDArray[np.float64]:
-        """Without a tilt or a turn so slight that it is more likely the recogniser's error."""
+        """Snap a rotation to the axes if it is within the error of its estimate."""
         change = start.T @ rotation
         up = change[:, self.axis]
         if abs(up).max() > _LEVEL:
@@ -171,7 +173,7 @@ def _turn_prior(poses: int) -> NDArray[np.float64]:
 
 
 def _orthonormal(matrices: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
-    """The rotations that are nearest, and that have row `axis` in its own direction."""
+    """The nearest rotation to each matrix that keeps the direction of its row `axis`."""
     weights = np.where(np.arange(3) == axis, 1e9, 1.0)[:, None]
     left, _, right = np.linalg.svd(matrices * weights)
     left[..., 2] *= np.linalg.det(left @ right)[..., None]

@@ -1,4 +1,4 @@
-"""One self-contained page about a labelled delivery, and the same figures as JSON."""
+"""Writes a self-contained HTML report on labelled files, and the same figures as JSON."""
 
 from __future__ import annotations
 
@@ -26,9 +26,10 @@ from gridproj.plot import class_colours, from_above
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_DRAWN = 300_000  # points of a file
-_PIXELS, _LARGEST, _SMALLEST = 12_000_000, 320, 40  # in all the pictures; the side of one
-_MAP = 1000  # its longer side
+_DRAWN = 300_000  # the most points drawn of one file
+# the pixels in all pictures together, and the limits on one picture's side
+_PIXELS, _LARGEST, _SMALLEST = 12_000_000, 320, 40
+_MAP = 1000  # the longer side of the overview map
 _CAPTION = """
 <p>North is up, and wide gaps between files are narrowed. The redder a file's frame, the more of its
 labels are doubtful. Click one to go to it.</p>"""
@@ -67,7 +68,7 @@ def write_report(
         if tile.get("shares"):
             try:
                 points, codes = _sample(tile, _view(tile, model, up), ranks.threads(threads))
-            except (ValueError, OSError):  # it has its figures still
+            except (ValueError, OSError):  # the file is still listed, without a picture
                 continue
             tile["bounds"] = [
                 *points[:, :2].min(axis=0).tolist(),
@@ -99,7 +100,7 @@ def _worst_first(tile: dict[str, Any]) -> float:
 
 
 def _view(tile: dict[str, Any], model: Model, up: str | None) -> NDArray[np.float64]:
-    """The rotation after which a scan is seen from above, and an upright object at a slant."""
+    """The rotation to draw with: a scan is seen from above, and an upright object at a slant."""
     if "rotation" not in tile:
         return righting(up or "z", "z")
     upright = np.transpose(tile["rotation"]) @ righting(model.settings.up, "y")
@@ -166,7 +167,7 @@ def _boxes(bounds: dict[int, list[float]]) -> dict[int, list[float]]:
 
 
 def _closer(lows: NDArray[Any], highs: NDArray[Any], widest: float) -> tuple[NDArray[Any], ...]:
-    """Some spans along an axis, with the gaps that none covers narrowed to `widest`."""
+    """Shift intervals along an axis so that no gap between them is wider than `widest`."""
     order, shifts = lows.argsort(), np.zeros(len(lows))
     gaps = lows[order][1:] - np.maximum.accumulate(highs[order])[:-1]
     shifts[order[1:]] = (gaps - widest).clip(min=0).cumsum()

@@ -14,7 +14,7 @@ from gridproj.terrain import evident_up
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_FEWEST = 1000  # points, for a scan to be judged at all
+_FEWEST = 1000  # a scan with fewer points is not checked
 _PROBES, _RANK = 16, 8
 
 
@@ -26,7 +26,8 @@ def check_scan(scan: StagedScan, up: str | None) -> None:
     if scan.settings.inputs.spacing:
         low, high = scan.settings.inputs.spacing
         spacings = _spacings(scan.points)
-        # Parts of a good scan may be very dense or sparse. A wrong unit puts nearly all out.
+        # Parts of a good scan may be very dense or sparse, but a wrong unit puts nearly all of it
+        # out of range.
         if ((spacings >= low) & (spacings <= high)).mean() < 0.2:
             raise ValueError(
                 f"its point spacing is {np.median(spacings):.3g} m, and the model takes {low:.3g} "
@@ -49,7 +50,7 @@ def _up_of(points: SpillFile) -> str | None:
 
 
 def _spacings(points: SpillFile) -> NDArray[np.float64]:
-    """As `point_spacing` measures it, at places spread evenly among the points."""
+    """The point spacing, as `point_spacing` defines it, at 16 probes spread through the scan."""
     sample = _seen(points.sampled)
     probes = sample[(2 * np.arange(_PROBES) + 1) * len(sample) // (2 * _PROBES)]
     distinct = core.voxelize(sample, [1e-9] * 3, 1)[1]

@@ -1,4 +1,4 @@
-"""What a caller may ask of a model of scans."""
+"""The options for labelling a scan."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ from gridproj.axes import as_text
 from gridproj.features.scan_settings import Rules, ScanSettings
 from gridproj.las_codes import GROUND, HIGH_VEGETATION
 
-_TILE, _TILE_WITH_SUPERPOINTS = 120_000, 1_000_000  # superpoints change with where a tile ends
+# Default points in a tile. Superpoints depend on where a tile ends, so their tiles are larger.
+_TILE, _TILE_WITH_SUPERPOINTS = 120_000, 1_000_000
 _MOST_KEPT = 255
 
 
 @dataclass(frozen=True)
 class ScanOptions:
-    """As `ScanModel.predict` and `ScanModel.segment` describe them."""
+    """The options that `ScanModel.predict` and `ScanModel.segment` document."""
 
     units: str | None = None
     up: Any = None
@@ -36,7 +37,7 @@ class ScanOptions:
             object.__setattr__(self, "up", as_text(self.up))
 
     def checked(self, settings: ScanSettings, classes: Sequence[int]) -> ScanOptions:
-        """With the default tile filled in, or a ValueError."""
+        """Return a copy with the default tile size filled in, or raise a ValueError."""
         usual = _TILE_WITH_SUPERPOINTS if settings.has_superpoints else _TILE
         tile = _checks.integer(usual if self.tile is None else self.tile, "tile", 10_000)
         keep = sorted({*_checks.codes(self.keep, "the codes to keep").ravel().tolist()})
@@ -52,7 +53,7 @@ class ScanOptions:
         return dataclasses.replace(self, seed=_checks.seed(self.seed), tile=tile, keep=tuple(keep))
 
     def rules(self, settings: ScanSettings) -> Rules:
-        """The model's, with the caller's bands of vegetation."""
+        """The model's rules, with the caller's vegetation `bands` in place of its own."""
         rules = settings.rules
         if self.bands is None:
             return rules

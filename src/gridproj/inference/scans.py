@@ -37,11 +37,13 @@ if TYPE_CHECKING:
 
     from gridproj.axes import Direction
 
-_FEATURE_WEIGHT = 0.3  # they keep rare classes apart, where no per-point head will follow
+# The weight of the embedder's features in `superpoints`. They keep rare classes apart, since no
+# point head corrects the result.
+_FEATURE_WEIGHT = 0.3
 
 
 class ScanModel(Model):
-    """A pyramid of voxels, and perhaps superpoints and MuGNet, that label a scan.
+    """Labels a scan with a U-Net over a voxel pyramid, optionally with superpoints and MuGNet.
 
     Attributes:
         settings: what it takes from a scan, such as its voxel size and fields.
@@ -72,24 +74,25 @@ class ScanModel(Model):
         bands: Sequence[float] | None = None,
         threads: int | None = None,
     ) -> Any:
-        """Label each point, the same way every time.
+        """Label each point of a scan with its class. The result is deterministic.
 
         The networks see neither withheld points nor, if the model's codes are LAS's, noise. Noise
-        keeps its code if the model has it. The others get a confidence of 0, and the label of the
-        nearest point in their tile, or with none there the model's first.
+        keeps its code if the model has that class. Other unseen points get a confidence of 0 and
+        the label of the nearest point in their tile, or the model's first code if the tile has
+        none.
 
         Args:
             points: a cloud, or (n, 3) points if the model needs no field; or a list of either.
                 The rows of a cloud that hold no point get -1.
-            category: is for models of parts.
+            category: must be None; only models of parts take one.
             units: "m", "cm", "mm", "ft" or "us-ft", in place of the CRS's. With neither, metres.
             up: the axis that points up, such as "y" or "-z", or a vector that does. The default is
-                z, and then a scan that plainly has another is refused.
+                z, in which case a scan that clearly has another up axis is refused.
             seed: for the points that MuGNet samples from each superpoint.
-            tile: about the most points in one pass, besides a margin around them.
+            tile: the approximate limit on the points in one tile, not counting its margin.
             keep: codes of the cloud's `classification` to leave as they are. No point leaves such
-                a class, and none joins one that the cloud has: it gets 1, or the next likeliest.
-                Kept ground is the ground that heights are measured from.
+                a class, and none joins one that the cloud has: it gets code 1, or else the next
+                likeliest class. If ground is kept, heights are measured from it.
             bands: the tops of low and medium vegetation, in metres over the ground.
             threads: the default is every core. It does not change the result.
 
@@ -118,7 +121,7 @@ class ScanModel(Model):
         threads: int | None = None,
         on_progress: Callable[[float], None] | None = None,
     ) -> Segmentation:
-        """What `predict` gives for one cloud, with its confidence and, if asked, its heights."""
+        """Like `predict` for one cloud, but also return confidence and, with `height`, heights."""
         cloud, valid = without_nan_rows(points)
         if np.size(keep) and not isinstance(points, PointCloud):
             raise ValueError("keep needs a PointCloud, whose classification it takes")
@@ -140,7 +143,7 @@ class ScanModel(Model):
         threads: int | None = None,
         on_progress: Callable[[float], None] | None = None,
     ) -> LabelStore:
-        """Labels for a scan that comes in chunks. With a `folder`, they are to be closed.
+        """Label a scan that comes in chunks. If `folder` is given, close the result after use.
 
         Args:
             size: about how many points the chunks have.
@@ -179,7 +182,7 @@ class ScanModel(Model):
         up: Direction | None = None,
         threads: int | None = None,
     ) -> NDArray[np.int32]:
-        """As `gridproj.superpoints`, but learned. Points that `predict` leaves out get -1."""
+        """Like `gridproj.superpoints`, from learned features. Points the networks skip get -1."""
         cloud, valid = without_nan_rows(points)
         ids = np.full(len(cloud), -1, np.int32)
         with self._staged([cloud], len(cloud), ScanOptions(units, up), None, threads) as scan:
@@ -189,7 +192,8 @@ class ScanModel(Model):
             has_own = self.settings.has_superpoints
             outputs = "features", "embedding" if has_own else "logits"
             voxels, [features, vectors] = embed(whole, self.settings, self.runtime, *outputs)
-            vectors = vectors if has_own else np.sqrt(softmax(vectors)).T  # of unit length too
+            # square roots of probabilities have unit length, as an embedding has
+            vectors = vectors if has_own else np.sqrt(softmax(vectors)).T
             vectors = np.hstack([vectors, _FEATURE_WEIGHT * features])
             ids[whole.rows] = self.settings.partition.cut(voxels, vectors, count)[voxels.of_point]
         return np.asarray(with_nan_rows(ids, valid, -1))

@@ -1,4 +1,4 @@
-"""What a model says of a cloud."""
+"""The labels that a model gives a cloud."""
 
 from __future__ import annotations
 
@@ -16,32 +16,32 @@ class Segmentation:
     """The result of `segment`, for a model of parts or of scans."""
 
     codes: NDArray[np.int64]
-    """(n,), in the codes of the training data. The rows of a cloud that hold no point have -1."""
+    """(n,): each point's label, in the codes of the training data. NaN rows have -1."""
     confidence: NDArray[np.float16]
-    """(n,): the model's probability for each of those."""
+    """(n,): the model's probability for each point's label."""
     names: dict[int, str]
-    """Of the codes."""
+    """The name of each code."""
     up: str
-    """The axis that was taken to point up, or that is nearest to it."""
+    """The axis nearest to the direction that was taken to point up, such as "z" or "-y"."""
     category: str | None = None
-    """What an object was taken to be. A scan has None, here and in the fields after `heights`.
+    """An object's category. For a scan, this and the fields after `heights` are None.
 
     It is "unknown" if the object is of no kind that the model knows, and then every code is -1.
     """
     heights: NDArray[np.float32] | None = None
-    """(n,) over the ground, in the cloud's unit, if they were asked for. NaN where none is near."""
+    """(n,): heights above the ground in the cloud's unit, if requested. NaN with no ground near."""
     nearest_category: str | None = None
     """The category, or for an unknown object the one that it is most like."""
     category_probability: float | None = None
-    """Of that one."""
+    """The probability of `nearest_category`."""
     rotation: NDArray[np.float64] | None = None
-    """(3, 3): `points @ rotation.T` stands as the model's training data did."""
+    """(3, 3): `points @ rotation.T` is in the pose of the model's training data."""
     up_vector: NDArray[np.float64] | None = None
     """(3,): the direction that was taken to point up."""
     parts: list[int] | None = None
     """The codes of the category's parts."""
     probabilities: NDArray[np.float16] | None = None
-    """(n, parts), for each point."""
+    """(n, parts): each point's probability for each code in `parts`."""
 
     def __iter__(self) -> NoReturn:
         raise TypeError("a Segmentation is not a tuple; take its codes, confidence, category or up")
@@ -49,7 +49,7 @@ class Segmentation:
 
 @dataclass(frozen=True, eq=False)
 class Packed:
-    """Labels as places in a table of codes, since for a large scan each byte of a point counts."""
+    """Labels stored as small indices (`places`) into `codes`, to save memory on large scans."""
 
     codes: NDArray[np.int64]
     places: NDArray[Any]
@@ -67,7 +67,7 @@ class Packed:
         return self.codes.take(self.places)
 
     def with_nan_rows(self, valid: NDArray[np.bool_] | None) -> Packed:
-        """With the code -1 for the rows of a cloud that hold no point."""
+        """Insert the code -1 for each row of the cloud that is not `valid`."""
         if valid is None:
             return self
         return Packed(

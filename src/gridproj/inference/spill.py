@@ -1,4 +1,4 @@
-"""Points that may not fit in memory, found again by their place."""
+"""Stores points that may not fit in memory, and reads them back by bounding box."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _BLOCK = 2048  # points that are read together
 _LEAST_STEP, _MOST_SAMPLED = 16, 250_000
-_IN_MEMORY = 10_000_000  # bytes, where there is a folder for more
+_IN_MEMORY = 10_000_000  # the bytes kept in memory, if there is a folder for temporary files
 
 
 class Box(NamedTuple):
@@ -39,14 +39,14 @@ class Box(NamedTuple):
         return np.asarray(inside)
 
     def meets(self, bounds: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Which of some (n, 4) bounds of points reach into it."""
+        """A mask of the (n, 4) bounding boxes that intersect this box."""
         west, south, east, north = bounds.T
         is_met = (east >= self.west) & (west < self.east) & (north >= self.south)
         return np.asarray(is_met & (south < self.north))
 
 
 class SpillFile:
-    """Records in compact blocks, in memory or in a nameless file in `folder`.
+    """Stores records in spatially compact blocks, in memory or in a temporary file in `folder`.
 
     Attributes:
         step: how many records each point of `sample` stands for.
@@ -54,11 +54,12 @@ class SpillFile:
 
     def __init__(self, dtype: np.dtype[Any], folder: Path | None) -> None:
         self.dtype, self.size, self.step = dtype, 0, _LEAST_STEP
-        limit = _IN_MEMORY if folder else 0  # which is no limit
+        limit = _IN_MEMORY if folder else 0  # 0 means no limit
         self._file = tempfile.SpooledTemporaryFile(limit, dir=str(folder or ""))  # noqa: SIM115
         self._lock = threading.Lock()
         self._samples = [np.empty(0, dtype)]
-        # For each call of `add`: where its blocks start and end, their bounds, and its own.
+        # For each call of `add`, `_blocks` has its blocks' offsets and bounds, and `_bounds` their
+        # overall bounds.
         self._blocks: list[tuple[NDArray[np.int64], NDArray[np.float64]]] = []
         self._bounds = [np.empty((0, 4))]
 
@@ -80,16 +81,16 @@ class SpillFile:
 
     @property
     def sampled(self) -> Records:
-        """Some of the records, spread evenly among them."""
+        """A subsample of the records: one in every `step`."""
         return _joined(self._samples)
 
     @property
     def sample(self) -> NDArray[np.float64]:
-        """(m, 3): their places."""
+        """The (m, 3) coordinates of `sampled`."""
         return self.sampled["xyz"]
 
     def bounds(self) -> Box:
-        """Around all the records, of which there must be some."""
+        """The bounding box of all the records, of which there must be at least one."""
         blocks = np.concatenate(self._bounds)
         return Box(*blocks[:, :2].min(axis=0), *np.nextafter(blocks[:, 2:].max(axis=0), np.inf))
 
@@ -110,7 +111,7 @@ class SpillFile:
 
 
 def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
-    """The parts end to end, which the list then keeps in their place."""
+    """Concatenate the parts, and cache the result in the list in their place."""
     if len(parts) > 1:
         parts[:] = [np.concatenate(parts)]
     return parts[0]

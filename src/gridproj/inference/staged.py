@@ -1,4 +1,4 @@
-"""A whole scan, read once into the form that tiles are cut from."""
+"""Stages a scan: reads it once into records that tiles can be cut from."""
 
 from __future__ import annotations
 
@@ -28,13 +28,14 @@ if TYPE_CHECKING:
     from gridproj.inference.spill import Records
 
 _CHUNK = 400_000
-IS_INPUT, WITHHELD = 0, 1  # a record's "flag"; that of noise is its LAS code
+IS_INPUT, WITHHELD = 0, 1  # values of a record's "flag"; noise has its LAS code there
 
 
 class StagedScan:
-    """Its records have `xyz` in metres with z up, raw `fields`, their `row` and a `flag`.
+    """A scan as records with `xyz` in metres and z up, raw `fields`, a `row` and a `flag`.
 
-    `kept` is a point's place among the codes to keep, from 1. A point around the scan has row -1.
+    `kept` is the index, from 1, of a point's code in `options.keep`, or 0. Points from neighbouring
+    files have row -1.
 
     Attributes:
         points: all its records.
@@ -86,7 +87,7 @@ class StagedScan:
                 yield records
 
     def read_around(self, chunks: Iterable[PointCloud]) -> None:
-        """Of more points in the same coordinates, those that are in sight of the scan's."""
+        """Add the points of neighbouring files that are within the model's sight of this scan."""
         if not self.points.size:
             return
         inputs, bounds = self.settings.inputs, self.points.bounds()
@@ -118,7 +119,7 @@ class StagedScan:
         return records
 
     def _see(self, records: Records) -> Records:
-        """Gives the context what it needs, and returns the records that the networks see."""
+        """Store the context's sample of the records, and return those that the networks see."""
         is_input = records["flag"] == IS_INPUT
         seen = records if is_input.all() else records.compress(is_input)
         if self.settings.inputs.context and len(seen):
@@ -129,12 +130,12 @@ class StagedScan:
 
     @property
     def vertical_unit(self) -> float:
-        """In metres."""
+        """The length in metres of the cloud's unit along its up axis."""
         return abs(float(self._scale[abs(direction(self.options.up or "z")).argmax()]))
 
     @property
     def origin(self) -> NDArray[Any]:
-        """Where the grids of voxels start."""
+        """The (3,) origin of the voxel grids, in metres."""
         if self.settings.inputs.grid == "fixed" or not self.inputs:
             return np.zeros(3)
         spread = np.sort(np.concatenate(self._spread), axis=0)

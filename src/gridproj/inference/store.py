@@ -1,4 +1,4 @@
-"""Model files: safetensors, with a versioned JSON description in the header. And where they are."""
+"""Finds, reads and writes model files: safetensors with a versioned JSON description."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def recipes() -> dict[str, Path]:
 
 
 def is_for_research(name: str) -> bool:
-    """Whether a ready-made model's weights are in the wheel for non-commercial use."""
+    """Whether a ready-made model's weights come separately, in the non-commercial wheel."""
     return not recipes()[name].with_name(FILE_NAME).exists()
 
 
@@ -47,7 +47,7 @@ def ready_made() -> dict[str, Path | None]:
 
 
 def find_model(name_or_path: str | os.PathLike[str]) -> Path:
-    """A ready-made model's name always means that model; write ./name for a folder called so."""
+    """Find a model's file. A ready-made name wins over a folder, which ./name selects."""
     known = ready_made()
     if isinstance(name_or_path, str) and name_or_path in known:
         if installed := known[name_or_path]:

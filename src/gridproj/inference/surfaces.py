@@ -1,6 +1,6 @@
-"""The ground and the top of a survey, as heights on any block of a grid.
+"""Computes a survey's terrain and surface heights, one block of a raster at a time.
 
-It does without SciPy, which takes longer to import than a million points take to grid.
+It avoids SciPy, which takes longer to import than a million points take to grid.
 """
 
 from __future__ import annotations
@@ -21,12 +21,13 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _RECORD = np.dtype([("xyz", "f8", 3)])
-_COARSE, _WIDEST_GAP = 4.0, 250.0  # metres
-_SURE = 0.97  # a model's confidence
+# in metres: the coarse grid's cell, and the widest gap that is filled
+_COARSE, _WIDEST_GAP = 4.0, 250.0
+_SURE = 0.97  # the confidence from which a ground point is trusted
 
 
 class Surfaces:
-    """Keeps a few points for each cell, in memory or in nameless files in `folder`.
+    """Keeps a few ground and top points for each cell, in memory or in temporary files.
 
     Args:
         cell: the side of the grid's cells, in the unit of the points.
@@ -44,7 +45,7 @@ class Surfaces:
             file.close()
 
     def add(self, cloud: PointCloud, codes: NDArray[Any], confidence: NDArray[Any] | None) -> None:
-        """With a model's `confidence`, doubtful ground that stands over sure ground is left out."""
+        """Add a chunk. With `confidence`, doubtful ground above sure ground is dropped."""
         fields = cloud.fields | {"classification": codes}
         is_seen = cloud.valid & ~las_codes.is_left_out(fields, len(cloud), las_codes=True)
         if not is_seen.any():
@@ -72,11 +73,11 @@ class Surfaces:
         file.add(np.ascontiguousarray(points).view(_RECORD)[:, 0], self.threads)
 
     def has_points(self, box: Box) -> bool:
-        """Within reach of a box."""
+        """Whether any point is within `reach` of the box."""
         return bool(len(self._coarse_tops.within(box.grown(self.reach))))
 
     def is_surveyed(self, box: Box, places: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Whether each of (n, 3) places in a box is among the points, or in a lake among them."""
+        """A mask of the (n, 3) places that lie in the surveyed area, including holes like lakes."""
         tops = _points(self._coarse_tops, box.grown(self.reach))
         covered, cell_of = self._occupied(tops, box)
         covered, at = core.fill_holes(_eroded(_dilated(covered, 2), 2)), cell_of(places)
@@ -93,7 +94,7 @@ class Surfaces:
         return np.asarray(is_inside)
 
     def top(self, box: Box, places: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The highest point of each place's cell, or else of the nearest cell that has one."""
+        """The height of the highest point in each place's cell, or in the nearest occupied cell."""
         near = _points(self.tops, box.grown(3 * self.coarse))
         tops = (
             _highest(near, self.cell)
@@ -104,7 +105,10 @@ class Surfaces:
         return np.asarray(tops[self._nearest(middles, places, 1)[0][:, 0], 2])
 
     def terrain(self, box: Box, places: NDArray[np.float64]) -> NDArray[np.float64]:
-        """From planes through the nearest ground, or across a gap from triangles. NaN with none."""
+        """The (n,) ground heights at some places, or NaN if no ground is within reach.
+
+        They come from planes fitted to the nearest ground, or from a triangulation across a gap.
+        """
         coarse, near = (
             _points(self._coarse_ground, box.grown(self.reach)),
             _points(self.ground, box.grown(3 * self.coarse)),
@@ -126,14 +130,14 @@ class Surfaces:
         return heights
 
     def _nearest(self, points: NDArray[Any], places: NDArray[Any], k: int) -> tuple[Any, Any]:
-        """(n, k) rows, and (n, 2) distances to the first and the last, as seen from above."""
+        """Each place's k nearest points in x and y, and the first and last distance."""
         flat = points * [1, 1, 0]
         rows = core.k_nearest(flat, places, min(k, len(points)), self.threads)
         ends = flat.take(rows[:, [0, -1]], 0) - places[:, None]
         return rows, np.hypot(ends[..., 0], ends[..., 1])
 
     def _occupied(self, points: NDArray[Any], box: Box) -> tuple[NDArray[np.bool_], Any]:
-        """A coarse raster as far as `reach` around a box, and the function that indexes it."""
+        """A coarse occupancy raster out to `reach` around a box, and a function to index it."""
         first = np.floor((np.array(box[:2]) - self.reach) / self.coarse) - 4
 
         def cell_of(places: NDArray[Any]) -> tuple[NDArray[Any], ...]:
@@ -149,7 +153,7 @@ def _points(file: SpillFile, box: Box) -> NDArray[np.float64]:
 
 
 def _lowest(points: NDArray[np.float64], side: float, up: int = 1) -> NDArray[np.float64]:
-    """Of each column, found by pressing all the points into one layer of cubes."""
+    """The lowest point of each vertical column, found by squashing all into one layer of voxels."""
     pressed, heights = points.copy(), up * points[:, 2]
     pressed[:, 2] = (heights - heights.min()) * (side / 2 / (np.ptp(heights) or 1))
     return points.take(core.lowest_points(pressed, side), 0)
@@ -160,13 +164,13 @@ def _highest(points: NDArray[np.float64], side: float) -> NDArray[np.float64]:
 
 
 def _triangulated(corners: NDArray[Any], places: NDArray[Any]) -> NDArray[np.float64]:
-    """Heights on the Delaunay triangles of some points, or NaN outside them."""
+    """Interpolate heights at `places` on the Delaunay triangles of `corners`; NaN outside them."""
     distinct = np.unique(corners[:, 0] + 1j * corners[:, 1], return_index=True)[1]
     return core.triangle_heights(corners[distinct], places)
 
 
 def _dilated(mask: NDArray[np.bool_], cells: int = 1) -> NDArray[np.bool_]:
-    """Grown by that many cells in every direction, diagonals included."""
+    """Dilate a mask by that many cells in every direction, diagonals included."""
     grown = mask.copy()
     for side in [grown, grown.T] * cells:
         side[1:] |= side[:-1]

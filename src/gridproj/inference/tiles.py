@@ -22,39 +22,39 @@ if TYPE_CHECKING:
 
     from gridproj.inference.spill import Records
 
-_CONTEXT_POINTS = 150_000  # in one region with its margin
-_SPARSE_MARGIN = 16  # the least, in gaps between points
-_FULLEST_MARGIN = 1_000_000  # points
+_CONTEXT_POINTS = 150_000  # the most context points in one region, with its margin
+_SPARSE_MARGIN = 16  # the narrowest margin, in mean gaps between points
+_FULLEST_MARGIN = 1_000_000  # the most points in a tile's margin
 
 
 @dataclass(frozen=True)
 class Tile:
     """Some of a scan's points, with those in a margin around them.
 
-    Places are from the scan's origin, and turned about z if the model squares its tiles.
+    Coordinates are in metres from the scan's origin, and rotated about z with `inputs.square`.
     """
 
     points: NDArray[np.float64]
-    """(n, 3): those that the networks see."""
+    """(n, 3): the points that the networks see."""
     fields: NDArray[np.float32]
     rows: NDArray[np.int64]
-    """(n,), in the scan."""
+    """(n,): each point's row in the scan."""
     is_own: NDArray[np.bool_]
     kept: NDArray[np.uint8]
-    """(n,): the place of each one's class among those to keep, from 1; or 0."""
+    """(n,): the index, from 1, of each point's code in `options.keep`, or 0."""
     left_out: Records
-    """Its own withheld points and noise."""
+    """The withheld and noise points inside the tile, which the networks do not see."""
     context: Context | None
     threads: int
-    """How many its work may use, of those that other tiles leave idle."""
+    """The most threads that work on this tile may use, if other tiles leave them idle."""
 
 
 def map_tiles(
     scan: StagedScan, most: int, runtime: Runtime, classes: list[int], visit: Callable[[Tile], None]
 ) -> None:
-    """Visit each tile, on the scan's threads.
+    """Call `visit` on each tile, in parallel on the scan's threads.
 
-    Each point is the own of exactly one tile, and a tile has about `most` or fewer.
+    Each point belongs to exactly one tile, which has at most about `most` besides its margin.
     """
     inputs, step = scan.settings.inputs, scan.points.step
     reach, usual = inputs.metres(inputs.reach), inputs.metres(inputs.margin)
@@ -82,7 +82,10 @@ def _map_region(
 
 
 def _regions(box: Box, sample: NDArray[Any], most: float, reach: float) -> Iterator[Box]:
-    """Boxes that see at most `most` of the sample, unless they are already smaller than `reach`."""
+    """Halve a box until each part, grown by `reach`, holds at most `most` of the sample.
+
+    A part that is already smaller than `reach` is not split.
+    """
     sample = sample[box.grown(reach).holds(sample)]
     own = sample[box.holds(sample)]
     if len(sample) <= most or len(own) < 2 or np.ptp(own[:, :2], axis=0).max() < reach:
@@ -93,7 +96,7 @@ def _regions(box: Box, sample: NDArray[Any], most: float, reach: float) -> Itera
 
 
 def _split(box: Box, sample: NDArray[Any], most: float) -> Iterator[tuple[Box, NDArray[Any]]]:
-    """Boxes that fill a box, each with at most `most` of the sample unless those coincide."""
+    """Split a box into parts with at most `most` of the sample each, unless the points coincide."""
     parts = math.ceil(len(sample) / most)
     if parts <= 1 or not np.ptp(sample[:, :2], axis=0).any():
         yield box, sample
@@ -103,7 +106,7 @@ def _split(box: Box, sample: NDArray[Any], most: float) -> Iterator[tuple[Box, N
 
 
 def _halves(box: Box, sample: NDArray[Any], share: float) -> list[tuple[Box, NDArray[Any]]]:
-    """Cut across the sample's longer side, with about that share of it in the first."""
+    """Cut a box in two across the sample's longer side, with about `share` in the first part."""
     axis = int(np.ptp(sample[:, :2], axis=0).argmax())
     along = np.sort(sample[:, axis])
     cut = along[max(int(len(along) * share), int(along.searchsorted(along[0], "right")))]
@@ -116,7 +119,7 @@ def _halves(box: Box, sample: NDArray[Any], share: float) -> list[tuple[Box, NDA
 
 
 def _margin(box: Box, own: NDArray[Any], near: NDArray[Any], step: int, usual: float) -> float:
-    """Wider where points are sparse, and narrower where it would hold too many."""
+    """A tile's margin in metres: wider for sparse points, narrower if it would hold too many."""
     margin = WIDEST_MARGIN * usual
     if len(own) > 1:
         gap = math.sqrt(np.ptp(own[:, :2], axis=0).prod() / (len(own) * step))

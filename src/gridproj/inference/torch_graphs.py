@@ -33,7 +33,7 @@ class _Pass(nn.Module):
 
 
 def export_graphs(network: nn.Module, examples: Mapping[str, list[Any]]) -> dict[str, Any]:
-    """Each pass as JSON, with weights by their names in the network.
+    """Trace each pass to an ONNX graph in JSON form, which refers to the weights by name.
 
     Args:
         examples: for each pass, two sets of its arrays. A size that differs between them may vary.
@@ -90,7 +90,7 @@ def _ports(first: dict[str, Tensor], second: dict[str, Tensor]) -> dict[str, tup
 
 
 def _scatter_maximum(g: Any, table: Any, axis: Any, rows: Any, values: Any, *_: Any) -> Any:
-    """torch's own translation has a branch, for tensors with no axes."""
+    """Export scatter_reduce as one node. torch's own export adds a branch for 0-d tensors."""
     return g.op("ScatterElements", table, rows, values, axis_i=0, reduction_s="max")
 
 

@@ -21,7 +21,7 @@ from gridproj.nn.scan_network import ScanNetwork
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_ONE_PASS_AT_A_TIME = threading.Lock()  # torch has threads of its own, and a GPU one queue
+_ONE_PASS_AT_A_TIME = threading.Lock()  # torch has its own threads, and a GPU has only one queue
 
 
 class TorchRuntime:
@@ -44,7 +44,7 @@ class TorchRuntime:
     def move_to(self, device: str) -> None:
         try:
             self.network.to(device)
-        except (RuntimeError, AssertionError) as error:  # torch has both for a missing device
+        except (RuntimeError, AssertionError) as error:  # torch raises either for a missing device
             cause = str(error).splitlines()[0]
             raise ValueError(f"device {device!r} cannot be used: {cause}") from None
 
@@ -69,7 +69,8 @@ class TorchRuntime:
             return [found[key].float().cpu().numpy() for key in outputs]
 
     def weights(self) -> dict[str, NDArray[Any]]:
-        halved = dict(self.network.named_parameters())  # running variances may be beyond its range
+        # buffers stay in float32, since running variances may overflow float16
+        halved = dict(self.network.named_parameters())
         return {
             name: (w.half() if name in halved else w).cpu().contiguous().numpy()
             for name, w in self.network.state_dict().items()
@@ -95,7 +96,7 @@ def _at_most(threads: int) -> Iterator[None]:
 
 
 def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
-    """With no wait for the device."""
+    """Copy an array to a device asynchronously, through pinned memory for a GPU."""
     tensor = torch.from_numpy(array)
     tensor = tensor.pin_memory() if device.type == "cuda" else tensor
     return tensor.to(device, non_blocking=True)

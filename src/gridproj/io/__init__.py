@@ -70,7 +70,8 @@ def reading(path: Path) -> Iterator[BinaryIO]:
     """Opens a cloud's file, and names it in errors about its contents."""
     with path.open("rb") as file, naming_file(path):
         _module(path, READABLE)
-        # Past the buffer: once that holds anything, reading the whole file makes a second copy.
+        # Read unbuffered: once the buffer holds anything, reading the whole file makes a second
+        # copy.
         _check_signature(file.raw.read(8), path.suffix.lower())
         file.raw.seek(0, os.SEEK_SET)
         yield file
@@ -83,7 +84,7 @@ def write(
     overwrite: bool = False,
     las_format: int | None = None,
 ) -> None:
-    """Write a cloud, or (n, 3) points, as LAS, LAZ, PLY, PCD, NPZ or CSV: whole or not at all.
+    """Write a cloud, or (n, 3) points, as LAS, LAZ, PLY, PCD, NPZ or CSV. The write is atomic.
 
     In the format that it was read from, a cloud keeps its file's own names and other contents. A
     warning lists whatever another format has no place for.
@@ -115,7 +116,7 @@ def write(
 
 
 def format_of(path: Path) -> str:
-    """As a cloud's header names it."""
+    """The format of a path's extension, named as in `Header.format`, or "" if it is unknown."""
     return _MODULES.get(path.suffix.lower(), "")
 
 
@@ -141,7 +142,7 @@ def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
 
 
 def without_notes(paths: list[Path]) -> list[Path]:
-    """Beside LAS or LAZ, .txt and .csv files are a delivery's notes and indexes."""
+    """Drop the .txt and .csv files beside LAS or LAZ files, since those are notes and indexes."""
     with_las = {path.parent for path in paths if format_of(path) == "las"}
     return [
         p for p in paths if p.parent not in with_las or p.suffix.lower() not in (".txt", ".csv")
@@ -149,7 +150,7 @@ def without_notes(paths: list[Path]) -> list[Path]:
 
 
 def is_cloud(path: Path) -> bool:
-    """By its name."""
+    """Whether a path's name suggests a readable cloud, and not a hidden file, README or licence."""
     is_note = path.name.startswith(".") or path.stem.lower() in ("readme", "license", "licence")
     return path.suffix.lower() in READABLE and not is_note
 

@@ -35,12 +35,12 @@ class ArraysHeader(Header):
     tables: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The arrays that were read as several columns, with the names of those."""
     others: Columns = field(default_factory=dict)
-    """The arrays that are no field."""
+    """The arrays that are not per-point fields."""
     order: tuple[str, ...] = ()
     size: int = 0
 
     def of_rows(self, rows: Any) -> ArraysHeader:
-        """Some of the others may have a row for each point, with more axes than a field."""
+        """Also select `rows` of any arrays in `others` that have a row for each point."""
         is_own = {name: values.shape[:1] == (self.size,) for name, values in self.others.items()}
         others = {name: own[rows] if is_own[name] else own for name, own in self.others.items()}
         size = next((len(others[name]) for name in others if is_own[name]), -1)
@@ -103,7 +103,8 @@ def write(path: Path, cloud: PointCloud, overwrite: bool) -> None:
     pairs += header.others.items()
     place = {name: number for number, name in enumerate(header.order)}
     pairs.sort(key=lambda pair: place.get(pair[0], len(place)))
-    if COLOUR not in header.tables.values():  # in a file of ours, it would be one field
+    # with a format_version, an rgb array would be read back as one field
+    if COLOUR not in header.tables.values():
         pairs.append(("format_version", np.array(VERSION)))
     if text := cloud.header.crs_as_text():
         pairs.append(("crs", np.array(text)))
@@ -124,7 +125,7 @@ def load_npz(file: BinaryIO) -> Columns:
 
 
 def save_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any]]) -> None:
-    """As numpy.savez, which would take an array called `file` for one of its own arguments."""
+    """Like numpy.savez, but an array may be called `file`."""
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             if "/" in name or "\\" in name or "\0" in name:

@@ -49,7 +49,7 @@ class PointCloud:
         return len(self.points)
 
     def __getitem__(self, rows: Any) -> PointCloud:
-        """Some of the points, by a slice, a mask or row numbers, with their fields and no faces."""
+        """Select points by a slice, a mask or row numbers. The result has fields but no faces."""
         fields = {name: np.asarray(values)[rows] for name, values in self.fields.items()}
         return PointCloud(self.points[rows], fields, header=self.header.of_rows(rows))
 
@@ -58,7 +58,7 @@ class PointCloud:
 
     @property
     def crs(self) -> Any:
-        """Its `pyproj.CRS`, or None. It can be set to an EPSG code or WKT too; no point moves.
+        """The `pyproj.CRS`, or None. It can be set to an EPSG code or WKT; that moves no point.
 
         Raises:
             ValueError: if the file states one that cannot be read.
@@ -71,18 +71,18 @@ class PointCloud:
 
     @property
     def valid(self) -> NDArray[np.bool_]:
-        """(n,): which rows hold a point."""
+        """An (n,) mask of the rows whose coordinates are finite."""
         x, y, z = np.isfinite(self.points).T
         valid: NDArray[np.bool_] = x & y & z
         return valid
 
     def without_nan_rows(self) -> tuple[PointCloud, NDArray[np.bool_] | None]:
-        """The rows that hold a point, and which those are, or None if all do."""
+        """Return the cloud without its NaN rows, and the `valid` mask, or None if all are valid."""
         valid = self.valid
         return (self, None) if valid.all() else (self[valid], valid)
 
     def field(self, name: str) -> NDArray[Any]:
-        """A field by its name here or in its file, or a ValueError that lists them."""
+        """Get a field by its name here or in its file. If it is missing, raise a ValueError."""
         if (name := self.name_of(name)) not in self.fields:
             raise ValueError(f"no field {name!r}; it has {', '.join(self.fields) or 'none'}")
         return self.fields[name]
@@ -103,11 +103,11 @@ class PointCloud:
         return self.faces is not None and bool(self.face_areas().any())
 
     def on_surface(self, least: int = 10_000) -> PointCloud:
-        """A sample of a mesh, with at least as many points as it has vertices; or else itself."""
+        """Sample a mesh's surface, with no fewer points than vertices. A cloud is kept."""
         return self.sample_surface(max(len(self), least)) if self.has_surface() else self
 
     def sample_surface(self, count: int, seed: int = 0) -> PointCloud:
-        """Points spread evenly over a mesh. Each has the fields of its face's nearest corner."""
+        """Sample points evenly over a mesh. Each takes the fields of its face's nearest corner."""
         count = _checks.integer(count, "sample", 1, 100_000_000)
         if self.faces is None:
             raise ValueError("it has no faces, and only a mesh can be sampled")
@@ -126,7 +126,7 @@ class PointCloud:
 
 
 def as_cloud(thing: Any) -> PointCloud:
-    """From points, or from a mesh or cloud of trimesh's or Open3D's, with its faces and colour."""
+    """Convert points, or a trimesh or Open3D object with its faces and colour, to a PointCloud."""
     if isinstance(thing, PointCloud):
         return thing
     if (geometry := geometry_of(thing)) is None:
@@ -135,7 +135,7 @@ def as_cloud(thing: Any) -> PointCloud:
 
 
 def checked(cloud: PointCloud | ArrayLike) -> PointCloud:
-    """The cloud with float points and an array for each field, or a ValueError."""
+    """Return the cloud with float points and an array for each field, or raise a ValueError."""
     cloud = as_cloud(cloud)
     points = _checks.numeric(cloud.points, "points")
     if points.ndim != 2 or points.shape[1] != 3:

@@ -1,4 +1,4 @@
-"""Between a cloud and the named columns that most formats store."""
+"""Converts between a cloud and the named columns that most formats store."""
 
 from __future__ import annotations
 
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 AXES = ("x", "y", "z")
 COLOUR = ("red", "green", "blue")
 
-# Best first, after dropping case, punctuation, a unit in brackets and CloudCompare's prefix.
+# The aliases of each standard name, best first. A column's name is matched without its case,
+# punctuation, unit or CloudCompare's prefix.
 _ALIASES = {
     "x": "x posx positionx pointx coordx xcoord xcoordinate points0 easting east longitude lon",
     "y": "y posy positiony pointy coordy ycoord ycoordinate points1 northing north latitude lat",
@@ -55,7 +56,7 @@ _UNIT = re.compile(rf"[(\[](\D.*)[)\]]$|[_ ]({'|'.join(_UNIT_OF)})$")
 
 @functools.lru_cache(maxsize=256)
 def standard_names(names: tuple[str, ...]) -> tuple[str, ...]:
-    """The names, with the best match for each standard name replaced by it."""
+    """Rename the columns that best match standard names such as `x` and `classification`."""
     claims: dict[str, tuple[int, bool, int]] = {}
     for i, name in enumerate(names):
         bare = re.sub(r"^scalar_|[\W_]", "", _UNIT.sub("", name.strip().lower()))
@@ -74,7 +75,7 @@ def cloud_from(
     header: Header | None = None,
     faces: NDArray[np.int64] | None = None,
 ) -> PointCloud:
-    """The header gets the columns' own names, and any unit that those state."""
+    """Build a cloud from named columns. Its header records their original names and any unit."""
     names = standard_names(tuple(columns))
     fields = dict(zip(names, columns.values(), strict=True))
     own = {n: Column(name, columns[name].dtype) for n, name in zip(names, columns, strict=True)}
@@ -94,7 +95,7 @@ def cloud_from(
 
 
 def crs_in_names(columns: Mapping[str, Column]) -> str | None:
-    """A local CRS in the unit of a name such as "Easting (ft)"."""
+    """The WKT of a local CRS in the unit that a name such as "Easting (ft)" states, or None."""
     matches = (_UNIT.search(columns[axis].name.strip().lower()) for axis in AXES)
     x, y, z = (m and _UNIT_OF.get(re.sub(r"[\W_]", "", m[1] or m[2])) for m in matches)
     if x and y and x != y:
@@ -106,7 +107,7 @@ def crs_in_names(columns: Mapping[str, Column]) -> str | None:
 
 
 def own_columns(cloud: PointCloud, file_format: str) -> Columns:
-    """x, y, z and the fields. For the format that it came from: in that file's order and types."""
+    """The columns to write. In the cloud's original format, they keep their order and dtypes."""
     columns = dict(zip(AXES, cloud.points.T, strict=True)) | cloud.fields
     if cloud.header.format != file_format:
         return columns
@@ -120,7 +121,7 @@ def own_columns(cloud: PointCloud, file_format: str) -> Columns:
 
 
 def own_name(cloud: PointCloud, name: str, file_format: str) -> str:
-    """What a field is called when it is written in a format, unless another now has that name."""
+    """The name to write a field under: its original one, if that is free in this format."""
     own = cloud.header.columns.get(name)
     if own is None or cloud.header.format != file_format or own.name in cloud.fields:
         return name
@@ -133,7 +134,7 @@ def free_name(wanted: str, taken: Collection[str]) -> str:
 
 
 def exactly(values: NDArray[Any], dtypes: Iterable[DTypeLike]) -> NDArray[Any] | None:
-    """The values in the first of these dtypes that holds them all unchanged."""
+    """Cast the values to the first of `dtypes` that holds them all exactly, or return None."""
     for dtype in dtypes:
         if values.dtype == dtype:
             return values
@@ -153,7 +154,7 @@ def whole_if_exact(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def stored_as(name: str, values: NDArray[Any], dtypes: str, where: str) -> NDArray[Any]:
-    """The values in their own dtype if the format has it, else in the first that loses nothing."""
+    """Cast the values, if need be, to the first of a format's `dtypes` that loses nothing."""
     own = values.dtype.str[1:]
     choices = [own] if own in dtypes.split() else dtypes.split()
     if values.dtype.kind == "f" and own not in choices:
@@ -168,19 +169,19 @@ def stored_as(name: str, values: NDArray[Any], dtypes: str, where: str) -> NDArr
 
 
 def split(name: str, values: NDArray[Any]) -> list[tuple[str, NDArray[Any]]]:
-    """An (n, c) field as name_0, name_1 and so on."""
+    """Split an (n, c) field into columns called name_0, name_1 and so on."""
     if values.ndim == 1:
         return [(name, values)]
     return [(f"{name}_{i}", column) for i, column in enumerate(values.T)]
 
 
 def header_word(name: str) -> str:
-    """One ASCII word, which cannot break a header."""
+    """Reduce a name to one ASCII word, so that it cannot break a header."""
     return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
 
 
 def as_bytes(columns: Columns, names: Iterable[str]) -> Columns:
-    """Those of these columns of whole numbers that fit a byte."""
+    """The named integer columns whose values fit in a byte, cast to uint8."""
     whole = [name for name in names if name in columns and columns[name].dtype.kind in "iu"]
     narrow = {name: exactly(columns[name], ["u1"]) for name in whole if columns[name].ndim == 1}
     return {name: values for name, values in narrow.items() if values is not None}
@@ -196,7 +197,7 @@ def distinct(pairs: list[tuple[str, NDArray[Any]]]) -> Columns:
 
 
 def joined_scans(scans: list[Columns]) -> Columns:
-    """End to end, with each point's number of `scan`, and NaN in a field that its scan lacks."""
+    """Concatenate scans and add a `scan` number. A field that a scan lacks is NaN there."""
     if len(scans) == 1:
         return scans[0]
     sizes, columns = [len(scan["x"]) for scan in scans], {}
@@ -209,5 +210,5 @@ def joined_scans(scans: list[Columns]) -> Columns:
 
 
 def numbered(table: NDArray[Any]) -> Columns:
-    """The columns of an (n, 3 + c) table that has no names."""
+    """Name the columns of an (n, 3 + c) table x, y, z, column_4 and so on."""
     return {AXES[i] if i < 3 else f"column_{i + 1}": column for i, column in enumerate(table.T)}

@@ -1,4 +1,4 @@
-"""A coordinate reference system as text, on pyproj, which loads only when one is parsed."""
+"""Coordinate reference systems as text. pyproj is imported only when one is parsed."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class UnreadableCrsError(ValueError):
 
 @functools.lru_cache(maxsize=64)
 def parse(text: str) -> Any:
-    """The `pyproj.CRS` of WKT or an EPSG code. PROJ's other forms can name files to open."""
+    """Parse WKT or an EPSG code as a `pyproj.CRS`. Other forms are refused: they can name files."""
     from pyproj import CRS
     from pyproj.exceptions import CRSError
 
@@ -35,7 +35,7 @@ def parse(text: str) -> Any:
 
 
 def as_wkt(crs: Any) -> str:
-    """Of anything that `pyproj.CRS` takes: in version 1, which more programs read, if it can be."""
+    """Convert anything that `pyproj.CRS` takes to WKT, preferring the more widely read WKT 1."""
     from pyproj import CRS
     from pyproj.exceptions import CRSError
 
@@ -50,7 +50,7 @@ def as_wkt(crs: Any) -> str:
 
 
 def local_wkt(unit: Unit) -> str:
-    """For a file that states a unit and no more."""
+    """The WKT of a local CRS, for a file that states only its unit."""
     name, metres = unit
     return (
         f'LOCAL_CS["unknown, in {name}",LOCAL_DATUM["unknown",32767],UNIT["{name}",{metres!r}],'
@@ -72,13 +72,13 @@ def compound_wkt(horizontal: str, vertical: str) -> str:
 
 
 def as_comments(text: str | None) -> list[str]:
-    """Short lines of plain ASCII for a PLY's or PCD's header, none of which can break it."""
+    """Encode a CRS as short ASCII comment lines that cannot break a PLY or PCD header."""
     text = quote(text or "", safe='[]",:+/()')
     return [f"crs {text[at : at + _COMMENT_LENGTH]}" for at in range(0, len(text), _COMMENT_LENGTH)]
 
 
 def from_comments(comments: Iterable[str], prefix: str = "") -> tuple[str | None, tuple[str, ...]]:
-    """The CRS in those lines, which begin with `prefix`, and the other lines."""
+    """Split comments into the CRS that `as_comments` wrote after `prefix`, and the other lines."""
     parts, others = list[str](), list[str]()
     for comment in comments:
         word, _, rest = comment.removeprefix(prefix).partition(" ")
@@ -92,12 +92,16 @@ def from_comments(comments: Iterable[str], prefix: str = "") -> tuple[str | None
 
 
 def sidecar(path: Path) -> Path:
-    """Where a table's CRS is written. A plain .prj might be that of a shapefile beside it."""
+    """The path of a table's CRS file, as in a.csv.prj. A plain a.prj might be a shapefile's."""
     return path.with_name(f"{path.name}.prj")
 
 
 def write_sidecar(path: Path, text: str | None, overwrite: bool) -> None:
-    """With no CRS there is none, or an empty one where another file's would be taken for it."""
+    """Write a table's CRS file.
+
+    With no CRS, any old one is removed, or an empty one is written if another file's .prj would be
+    read in its place.
+    """
     if text or any(path.with_suffix(suffix).is_file() for suffix in (".prj", ".PRJ")):
         with atomic_output(sidecar(path), overwrite) as file:
             file.write((text or "").encode())

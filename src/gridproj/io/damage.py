@@ -1,4 +1,4 @@
-"""Errors about what is in a file."""
+"""Errors and warnings about damaged files."""
 
 import warnings
 from collections.abc import Iterator
@@ -17,9 +17,9 @@ def naming_file(path: Path) -> Iterator[None]:
 
 @contextmanager
 def decoding(what: str) -> Iterator[None]:
-    """Goes around a call that hands a file's bytes to a library, and around no code of ours.
+    """Turn whatever a format's library raises into a ValueError. Wrap only the library's call.
 
-    On damaged data the formats' libraries raise all sorts, even Rust's panics.
+    On damaged data these libraries raise all kinds of exception, even Rust panics.
     """
     try:
         yield

@@ -1,4 +1,4 @@
-"""E57, on pye57: all scans in one cloud, each moved by its pose."""
+"""Reads E57 with pye57. All scans go into one cloud, each moved by its pose."""
 
 from __future__ import annotations
 
@@ -53,7 +53,10 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
 
 
 def _read_image(image: Any, path: Path) -> PointCloud:
-    """pye57's own reader drops most fields, cuts colour, and takes a pose's parts by order."""
+    """Read every scan through libe57.
+
+    pye57's own reader drops most fields, truncates colour, and reads a pose's parts by position.
+    """
     root, scans = image.root(), []
     nodes = _child(root, "data3D")
     for i in range(0 if nodes is None else nodes.childCount()):
@@ -116,7 +119,7 @@ def _read_scan(image: Any, scan: Any, path: Path) -> tuple[Columns, Limits]:
 
 
 def _placed(xyz: NDArray[np.float64], pose: Any) -> NDArray[np.float64]:
-    """(3, n). Either half of a pose may be missing, and a rotation of all zeros is none."""
+    """Apply a pose to (3, n) points. A missing or all-zero rotation or translation is skipped."""
     from scipy.spatial.transform import Rotation
 
     quaternion = [_number(pose, "rotation", part, default=0) for part in "xyzw"]
@@ -126,7 +129,7 @@ def _placed(xyz: NDArray[np.float64], pose: Any) -> NDArray[np.float64]:
 
 
 def _limits(scan: Any, field: Any, name: str) -> tuple[float, float]:
-    """Those that the scan states, or else those of the field's type."""
+    """A field's range as the scan states it, or else as the field's type allows."""
     is_scaled = isinstance(field, libe57.ScaledIntegerNode)
     low, high = (
         (field.scaledMinimum(), field.scaledMaximum())
@@ -140,7 +143,10 @@ def _limits(scan: Any, field: Any, name: str) -> tuple[float, float]:
 
 
 def _put_on_one_scale(scans: list[tuple[Columns, Limits]]) -> None:
-    """That of the scan with the widest limits. A float that has none stays as it is."""
+    """Rescale each scan's intensity and colour, in place, to the widest range among the scans.
+
+    A float field with no stated range stays as it is.
+    """
     for name in _LIMITS:
         own = [(columns, *limits[name]) for columns, limits in scans if name in limits]
         own = [(columns, low, high) for columns, low, high in own if 0 < high - low < 1e18]

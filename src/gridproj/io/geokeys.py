@@ -57,14 +57,14 @@ _PARAMETERS = {
 
 
 class GeoKeys(NamedTuple):
-    """The contents of the three records."""
+    """The payloads of the three GeoTIFF records."""
 
     directory: bytes
     numbers: bytes
     text: bytes
 
     def entries(self) -> list[tuple[int, ...]]:
-        """Each key's id, the record that has its value (0 for itself), a count, and its place."""
+        """Each key as its id, its record (0 if inline), a count, and a value or offset."""
         rows = struct.iter_unpack("<4H", self.directory[8 : len(self.directory) // 8 * 8])
         return [row for row in rows if row[0]]
 
@@ -83,11 +83,11 @@ class GeoKeys(NamedTuple):
         return found
 
     def wkt(self) -> str | None:
-        """Their CRS. Where they state a unit and nothing else that is known, it is a local one."""
+        """The keys' CRS as WKT. If only their unit is understood, it is a local CRS."""
         return _wkt(self)
 
     def are_understood(self) -> bool:
-        """Whether `wkt` has the projection, if they define one."""
+        """Whether `wkt` captures the projection that the keys define, if they define one."""
         defines = {self.values().get(key) for key in (PROJECTED_CRS, _PROJECTION, _METHOD)}
         return defines <= {None, USER_DEFINED} or "PROJ" in (self.wkt() or "")
 
@@ -123,7 +123,7 @@ def _unit(values: dict[int, Any], key: int) -> Unit | None:
 
 
 def _from_epsg(kind: str, code: int | None) -> Any:
-    """One of pyproj's kinds of object, or None if the code names none."""
+    """Look up an EPSG code with the class `pyproj.crs.<kind>`, or return None if it is unknown."""
     import pyproj
 
     try:
@@ -153,13 +153,13 @@ def _horizontal(values: dict[int, Any], unit: Unit | None) -> Any:
         return base
     if codes - {None, USER_DEFINED} or model in (_GEOGRAPHIC, _GEOCENTRIC) or base:
         raise UnreadableCrsError
-    if codes != {None} and citation:  # which names a CRS, and is all that there is of it
+    if codes != {None} and citation:  # the CRS is only named in the citation, not defined
         raise UnreadableCrsError
     return None
 
 
 def _in_unit(crs: Any, unit: Unit | None) -> Any:
-    """Files often give the code of a CRS in metres, and say beside it that theirs is in feet."""
+    """Give a CRS another unit. Files often pair a metric CRS's code with a key that says feet."""
     if unit is None or math.isclose(crs.axis_info[0].unit_conversion_factor, unit[1], rel_tol=1e-9):
         return crs
     if crs.is_compound:
@@ -216,7 +216,7 @@ def _conversion(values: dict[int, Any], unit: Unit) -> Any:
         return None
     found = {n: values[key] for n, keys in _PARAMETERS.items() for key in keys if key in values}
     found |= {name: found.get(name, 0) * unit[1] for name in ("x_0", "y_0")}
-    if method == "lcc":  # with one parallel, that is the origin's
+    if method == "lcc":  # with only one standard parallel, it is the origin's latitude
         found.setdefault("lat_1", found.get("lat_0", 0))
     if method == "merc" and "lat_1" in found:
         found["lat_ts"] = found.pop("lat_1")

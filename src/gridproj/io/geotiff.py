@@ -1,4 +1,4 @@
-"""One-band GeoTIFFs, on tifffile."""
+"""Writes one-band GeoTIFFs with tifffile."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from gridproj.io.units import readable_crs
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    _Keys = tuple[list[tuple[int, ...]], list[float], bytes]  # with their numbers and their text
+    # the key entries, their numbers and their text
+    _Keys = tuple[list[tuple[int, ...]], list[float], bytes]
 
 NO_DATA, BLOCK = -9999.0, 512
 _PIXEL_SCALE, _TIE_POINT, _GDAL_NO_DATA = 33550, 33922, 42113
@@ -25,7 +26,7 @@ _PIXEL_IS_AREA = 1
 
 
 class Grid(NamedTuple):
-    """Square cells, in rows from the north."""
+    """A raster of square cells, with rows from north to south."""
 
     west: float
     north: float
@@ -37,9 +38,9 @@ class Grid(NamedTuple):
 def write(
     file: BinaryIO, grid: Grid, header: Header, blocks: Iterable[NDArray[Any] | None]
 ) -> None:
-    """From (BLOCK, BLOCK) blocks, row by row. NaN is no data, and so is a block that is None.
+    """Write a raster from (BLOCK, BLOCK) blocks in row order. NaN or a None block is no data.
 
-    The CRS is that of a cloud's `header`. Where that has it as GeoTIFF keys, they are copied.
+    The CRS comes from a cloud's `header`. If that has GeoTIFF keys, they are copied.
     """
     tags: list[Any] = [
         (_PIXEL_SCALE, "d", 3, (grid.cell, grid.cell, 0.0), True),
@@ -72,7 +73,7 @@ def write(
 
 
 def _tiles(blocks: Iterable[NDArray[Any] | None]) -> Iterator[Any]:
-    """The first is never left out, since tifffile learns from it what the others are."""
+    """Yield tiles for tifffile. The first is never None, since tifffile takes it as the pattern."""
     for number, block in enumerate(blocks):
         if block is not None:
             yield np.nan_to_num(block, nan=NO_DATA).astype(np.float32)
@@ -89,7 +90,7 @@ def _keys_of(header: Header) -> _Keys:
 
 
 def _crs_keys(crs: Any) -> _Keys:
-    """By EPSG codes. A CRS with none goes into a citation, in the form that GDAL reads."""
+    """The GeoTIFF keys for a CRS: its EPSG codes, or else a citation that GDAL reads."""
     flat, *others = [
         each.source_crs if each.is_bound else each for each in crs.sub_crs_list or [crs]
     ]

@@ -14,7 +14,7 @@ from gridproj.io import crs as crs_text
 
 
 class Column(NamedTuple):
-    """A field as its file has it."""
+    """The name and dtype that a field has in its file."""
 
     name: str
     dtype: np.dtype[Any]
@@ -22,31 +22,31 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Header:
-    """Each format adds what it needs to write the file back as it was."""
+    """A file's metadata. Each format's subclass adds what it needs to write the file back."""
 
     format: str = ""
     columns: Mapping[str, Column] = field(default_factory=dict)
-    """In the file's order, by the name that the cloud gives each, x, y and z among them."""
+    """The file's columns in order, including x, y and z, keyed by their names in the cloud."""
     stated_crs: str | None = None
-    """As WKT or an EPSG code."""
+    """The CRS that the file states, as WKT or an EPSG code."""
     unread: tuple[str, ...] = ()
-    """What else the file has, which no output gets."""
+    """Descriptions of the file's contents that were not read, and so are lost on writing."""
 
     @cached_property
     def crs(self) -> Any:
         return crs_text.parse(self.stated_crs) if self.stated_crs else None
 
     def crs_as_text(self) -> str | None:
-        """For another file. One that cannot be read stays so there, and is not taken for metres."""
+        """The CRS to write to another file. An unreadable one stays so, and never means metres."""
         return self.stated_crs
 
     def with_crs(self, text: str | None) -> Header:
         return dataclasses.replace(self, stated_crs=text)
 
     def of_rows(self, rows: Any) -> Header:
-        """For the cloud that indexing with `rows` gives."""
+        """The header for the cloud that indexing with `rows` gives."""
         return self
 
     def particulars(self) -> list[str]:
-        """What only a file of the same format has a place for."""
+        """Descriptions of the contents that only a file of the same format can keep."""
         return []

@@ -8,7 +8,7 @@ import numpy as np
 from gridproj.io.cloud import PointCloud
 
 _FIELDS = ("intensity", "ring")
-_SAMPLE = 1000  # values looked at, which is whole rows of either width
+_SAMPLE = 1000  # the number of values to inspect; it is a multiple of both widths
 
 
 def read(file: BinaryIO, path: Path) -> PointCloud:

@@ -1,4 +1,4 @@
-"""The one writer of labels. They go where the file loses none that it had."""
+"""Copies a file with labels added, in a field where they overwrite no existing labels."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     Fields = dict[str, NDArray[Any]]
-    # The new fields of some rows, from those of their old ones that say which to leave alone.
+    # Gives the new fields for a slice of rows, given their old `classification` and `withheld`.
     Values = Callable[[slice, Fields], Fields]
 
 
@@ -30,19 +30,19 @@ class Source(Protocol):
     def chunks(self) -> Iterator[PointCloud]: ...
 
     def classes(self) -> Iterator[PointCloud]:
-        """Chunks of which only the classification need be right, where that is quicker."""
+        """Like `chunks`, but only `classification` need be valid, which can be faster."""
 
     def corners(self) -> PointCloud:
-        """Two points, the least and the greatest, with the file's header."""
+        """The two corners of the bounding box, as a cloud with the file's header."""
 
     def copy_with(self, types: dict[str, np.dtype[Any]], values: Values, overwrite: bool) -> None:
-        """Add or replace the fields that `types` names, with the `values` of each stretch."""
+        """Write the copy, adding or replacing the fields in `types` with what `values` gives."""
 
     def close(self) -> None: ...
 
 
 class WholeFile:
-    """Any file, all in memory."""
+    """A `Source` for a file of any format, read whole into memory."""
 
     def __init__(self, path: Path, target: Path) -> None:
         self.cloud, self.target = read(path), target
@@ -77,7 +77,7 @@ class WholeFile:
 def open_source(
     path: Path, target: Path, may_stream: bool, threads: int, is_alone: bool = True
 ) -> Source:
-    """If it `is_alone`, with no others open, it keeps more in memory."""
+    """Open a file for labelling. `is_alone` says that no other is open, so it may cache more."""
     check_name(target)
     if may_stream and format_of(path) == format_of(target) == "las":
         from gridproj.io.las.stream import LasStream
@@ -96,10 +96,10 @@ def chunks_of(path: Path, threads: int) -> Iterator[PointCloud]:
 
 
 def is_classified(cloud: PointCloud, besides: Collection[int] = ()) -> bool:
-    """In LAS, classes 0 and 1 say that a point has none.
+    """Whether a cloud's `classification` holds labels, not counting the codes in `besides`.
 
-    Elsewhere they are somebody's labels, unless the column is plainly one from a raw LAS file: so
-    named, and with only one of the two.
+    In LAS, 0 and 1 mean unclassified. In other formats they count as labels, unless the column
+    clearly comes from a raw LAS file: it is named classification, and has only one of the two.
     """
     codes = cloud.fields.get("classification")
     if codes is None:
@@ -112,7 +112,7 @@ def is_classified(cloud: PointCloud, besides: Collection[int] = ()) -> bool:
 
 
 def label_field(source: Source, field: str | None, codes: NDArray[Any], is_taken: bool) -> str:
-    """The field that was asked for; or else `classification` if it is free; or else a new one."""
+    """Choose the field for the labels: `field`, else `classification` if free, else a new one."""
     if field is None:
         is_free = not is_taken and _holds("classification", codes, source.las_format)
         return "classification" if is_free else free_name("prediction", source.names)

@@ -1,4 +1,4 @@
-"""STL, glTF and GLB, on trimesh."""
+"""Reads STL, glTF and GLB with trimesh."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from gridproj.io.header import Header
 from gridproj.io.rows import checked_faces
 
 _STL_HEADER, _STL_TRIANGLE = 84, 50  # bytes
-_GLB_JSON = 20  # where it starts, after its length and its type
+_GLB_JSON = 20  # the offset of a GLB's JSON, which follows its length and type
 _COMPRESSIONS = ("KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression")
 logging.getLogger("trimesh").addHandler(logging.NullHandler())
 
@@ -42,7 +42,10 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
 
 
 def _whole_stl(data: bytes, path: Path) -> BinaryIO:
-    """Without any padding. A binary one may begin with "solid" too, but has other bytes."""
+    """Check that an STL is complete, and strip any padding.
+
+    A binary STL may begin with "solid" too, but is told from text by its NUL bytes.
+    """
     if data[:1024].lstrip().lower().startswith(b"solid") and b"\0" not in data[:1024]:
         if not re.search(rb"(?i)endsolid[^\r\n]*[\s\0]*\Z", data[-1024:]):
             raise ValueError("its last line is not endsolid; it is cut short")
@@ -55,7 +58,7 @@ def _whole_stl(data: bytes, path: Path) -> BinaryIO:
 
 
 def _check_gltf(file: BinaryIO, path: Path, kind: str) -> tuple[str, ...]:
-    """Returns what it has besides geometry."""
+    """Refuse compression and buffers outside the folder. Returns the contents that are not read."""
     size = int.from_bytes(file.read(_GLB_JSON)[12:16], "little") if kind == "glb" else -1
     check_count(max(size, 0), path.stat().st_size, "bytes of JSON")
     with decoding(f"a .{kind} file"):
@@ -75,7 +78,7 @@ def _check_gltf(file: BinaryIO, path: Path, kind: str) -> tuple[str, ...]:
 
 
 def _with_shared_corners(cloud: PointCloud) -> PointCloud:
-    """STL repeats a vertex for each of its triangles. They stay in the order of first use."""
+    """Merge the vertices that STL repeats for each triangle, keeping their order of first use."""
     assert cloud.faces is not None
     rows = np.ascontiguousarray(cloud.points + 0.0).view("V24").ravel()
     _, firsts, inverse = np.unique(rows, return_index=True, return_inverse=True)

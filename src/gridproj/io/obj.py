@@ -1,4 +1,4 @@
-"""Wavefront OBJ: the vertices as stored, which mesh libraries split and reorder, and the faces."""
+"""Reads Wavefront OBJ, keeping the vertices as stored. Mesh libraries split and reorder them."""
 
 import codecs
 import re

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Atomic output files, which appear whole or not at all."""
 
 import errno
 import io
@@ -24,7 +24,7 @@ class _File(io.FileIO):
 
 
 def check_output(path: Path, overwrite: bool) -> None:
-    """Raise now what `atomic_output` would, before any long work."""
+    """Raise the errors that `atomic_output` would, so that they come before any long work."""
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, "it is a folder; name a file", str(path))
     if not overwrite and os.path.lexists(path):
@@ -35,7 +35,7 @@ def check_output(path: Path, overwrite: bool) -> None:
 
 @contextmanager
 def atomic_output(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
-    """A file that takes the name `path` once the block has ended well."""
+    """Yield a temporary file, which is renamed to `path` if the block ends without an error."""
     check_output(path, overwrite)
     target = path.resolve()
     # A killed writer leaves this behind, and the next one to the same target clears it away.

@@ -1,4 +1,4 @@
-"""The Point Cloud Library's PCD. pypcd4 scrambles compressed arrays, so only LZF is a library's."""
+"""The Point Cloud Library's PCD. It is parsed here, since pypcd4 scrambles compressed arrays."""
 
 from __future__ import annotations
 
@@ -37,9 +37,10 @@ if TYPE_CHECKING:
 _TYPES = "u1 i1 u2 i2 i4 u4 i8 u8 f8 f4"
 _SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
 _MOST_LZF_RATIO = 100  # the format cannot shrink anything more than 88 times
-_MOST_VALUES, _MOST_LINES = 100_000, 1000  # for each point; in a header
+# the most values for each point, and the most lines in a header
+_MOST_VALUES, _MOST_LINES = 100_000, 1000
 _PADDING, _USUAL_VIEWPOINT = "_", "0 0 0 1 0 0 0"
-_ELEMENT = re.compile(r"(.+)__(\d{4,})")  # the name of a value of an array
+_ELEMENT = re.compile(r"(.+)__(\d{4,})")  # the column name of one element of an array field
 
 
 class _Field(NamedTuple):
@@ -55,9 +56,9 @@ class PcdHeader(Header):
     grid: tuple[int, int] = (0, 0)
     viewpoint: str = _USUAL_VIEWPOINT
     packed: _Field | None = None
-    """The field that held the colour."""
+    """The rgb or rgba field that the colour was packed in."""
     spare_bits: int = 0
-    """Of that, if it has no alpha."""
+    """The top byte of the packed colour, if that has no alpha."""
 
     def particulars(self) -> list[str]:
         is_moved = re.sub(r"\.0*\b", "", self.viewpoint) != _USUAL_VIEWPOINT
@@ -132,7 +133,7 @@ def _grid(entries: dict[str, list[str]]) -> tuple[int, int]:
 
 
 def _fields(entries: dict[str, list[str]]) -> list[_Field]:
-    """The oldest files have no SIZE, TYPE or COUNT."""
+    """Parse the header's fields. The oldest files have no SIZE, TYPE or COUNT."""
     names = entries.get("FIELDS") or entries.get("COLUMNS") or []
     sizes, counts = (
         _numbers(entries, "SIZE", [4] * len(names)),
@@ -165,7 +166,7 @@ def _read_binary(body: NDArray[Any], fields: list[_Field], count: int) -> list[N
 
 
 def _read_ascii(body: NDArray[Any], fields: list[_Field], count: int) -> list[NDArray[Any]]:
-    """PCL writes no padding in text, and a float's colour as the whole number of its bits."""
+    """Read ASCII rows. PCL omits padding there, and writes a float colour as its bits' integer."""
     lines = body.tobytes().strip().splitlines() or [b""]
     words, every = lines[0].split(), fields
     if len(words) < sum(field.values for field in fields):
@@ -192,17 +193,17 @@ def _bits(colours: NDArray[np.float64]) -> NDArray[Any]:
 
 
 def _read_compressed(body: NDArray[Any], fields: list[_Field], count: int) -> list[NDArray[Any]]:
-    """Field follows field, and within one the values of a point stay together."""
+    """Read LZF data, which is stored field by field, and then point by point."""
     check_count(8, len(body), "bytes of sizes")
     packed, size = map(int, body[:8].view("<u4"))
     check_count(packed, len(body) - 8, "compressed bytes")
     check_count(size, packed * _MOST_LZF_RATIO, "bytes of points")
-    has_padding = size >= count * _row_dtype(fields).itemsize  # PCL leaves it out
+    has_padding = size >= count * _row_dtype(fields).itemsize  # PCL leaves the padding out
     sizes = [f.dtype.itemsize * f.values * (has_padding or f.name != _PADDING) for f in fields]
     check_count(count, room := size // max(sum(sizes), 1))
     count = room if size == room * sum(sizes) else count
     data = body[8 : 8 + packed]
-    if packed != size:  # pypcd4 stores as it is what LZF cannot shrink
+    if packed != size:  # pypcd4 stores data uncompressed if LZF cannot shrink it
         with decoding("a PCD file"):
             data = np.frombuffer(bytearray(lzf.decompress(data.tobytes(), size)), np.uint8)
     check_count(size, len(data), "bytes of points")
@@ -248,11 +249,12 @@ def write(path: Path, cloud: PointCloud, overwrite: bool) -> None:
 
 
 def _with_packed_colour(columns: Columns, header: PcdHeader) -> Columns:
-    """In the place of red."""
+    """Pack the colour columns into one rgb or rgba field, at the position of `red`."""
     channels = as_bytes(columns, _SHIFTS)
     if not channels.keys() >= set(COLOUR) or columns.keys() & {"rgb", "rgba"}:
         return columns
-    if header.columns.keys() >= set(COLOUR) and not header.packed:  # its file had them apart
+    # the original file had separate channels
+    if header.columns.keys() >= set(COLOUR) and not header.packed:
         return columns
     name, dtype = ("rgba", np.dtype("u4")) if "alpha" in channels else ("rgb", np.dtype("f4"))
     bits = np.zeros(len(channels["red"]), np.uint32)
@@ -266,7 +268,7 @@ def _with_packed_colour(columns: Columns, header: PcdHeader) -> Columns:
 
 
 def _arrays(columns: Columns) -> Columns:
-    """(n, count) tables, with name__0000, name__0001 and so on as one."""
+    """Group the columns name__0000, name__0001 and so on into (n, count) tables."""
     groups, last = dict[str, list[Any]](), ""
     for name, values in columns.items():
         match = _ELEMENT.fullmatch(name)

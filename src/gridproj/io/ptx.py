@@ -15,7 +15,8 @@ from gridproj.io.rows import parse_numbers, parse_rows
 if TYPE_CHECKING:
     from gridproj.io.columns import Columns
 
-# Its columns and rows, the scanner's place and three axes, and a matrix that points are rows for.
+# The values on each line of a scan's header: its columns, its rows, the scanner's position and
+# three axes, and a 4 x 4 matrix for row vectors.
 _HEADER_WIDTHS = [1, 1, 3, 3, 3, 3, 4, 4, 4, 4]
 _NAMES = (*AXES, "intensity", *COLOUR)
 

@@ -1,4 +1,4 @@
-"""Lines of numbers, through the core's parser."""
+"""Parses lines of numbers with the C++ core."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ ALL = 2**62
 
 
 class Rows(NamedTuple):
-    """See cpp/text/rows.hpp."""
+    """Parsed lines of text. cpp/text/rows.hpp describes the fields."""
 
     data: bytes
     values: NDArray[np.float64]
@@ -60,7 +60,7 @@ def parse_rows(
 
 
 def parse_numbers(data: bytes, start: int, count: int, what: str) -> Rows:
-    """Exactly `count` rows, of nothing but numbers."""
+    """Parse exactly `count` rows, and raise a ValueError unless they hold only numbers."""
     rows = parse_rows(data, start, min(max(count, 0), ALL))
     check_count(count, len(rows.offsets) - 1, what)
     if rows.kinds.max(initial=NUMBER) >= EMPTY:

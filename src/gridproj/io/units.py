@@ -19,15 +19,16 @@ Unit = Literal["m", "cm", "mm", "ft", "us-ft"]
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us-ft": 1200 / 3937}
 _REPROJECT = "reproject it to a CRS in metres or feet"
 _WORLD_MAPS = re.compile(r"(Popular Visualisation Pseudo )?Mercator|Equidistant Cylindrical")
-_STRETCH_STEP = 0.02  # so that all parts of a survey get the same factor
+# the stretch is rounded to this, so that all parts of a survey get the same factor
+_STRETCH_STEP = 0.02
 
 
 def metres_per_unit(
     cloud: PointCloud, units: str | None, up: str | None = None
 ) -> NDArray[np.float64]:
-    """(3,) factors that give true metres: `map_units`, less the stretch of a map of the world.
+    """The (3,) factors to true metres: `map_units`, corrected for the stretch of a world map.
 
-    That of z is negative if the CRS measures depth, unless `up` says what points up.
+    The factor for z is negative if the CRS measures depth, unless `up` is given.
     """
     scale = map_units(cloud, units)
     if units is None and (crs := cloud.crs) and crs.is_projected:
@@ -36,7 +37,7 @@ def metres_per_unit(
 
 
 def map_units(cloud: PointCloud, units: str | None) -> NDArray[np.float64]:
-    """(3,) metres for x, y and z: from `units`, else from the CRS, else 1. Degrees are refused."""
+    """The metres per unit of x, y and z: from `units`, the CRS, or 1. Degrees raise."""
     if units is not None and units not in METRES:
         raise ValueError(f"units must be one of {', '.join(METRES)}, not {units!r}")
     crs = cloud.crs if units is None else readable_crs(cloud)
@@ -63,7 +64,7 @@ def map_units(cloud: PointCloud, units: str | None) -> NDArray[np.float64]:
 
 
 def has_unit(cloud: PointCloud) -> bool:
-    """Whether it states that of x and y."""
+    """Whether the cloud's CRS states the unit of x and y."""
     return bool((crs := readable_crs(cloud)) and len(crs.axis_info) >= 2)
 
 
@@ -75,13 +76,16 @@ def readable_crs(cloud: PointCloud) -> Any:
 
 
 def projected_crs(cloud: PointCloud) -> Any:
-    """Its `pyproj.CRS`, if that can be read and places it on a map."""
+    """The cloud's `pyproj.CRS` if it is readable and projected, or else None."""
     crs = readable_crs(cloud)
     return crs if crs and crs.is_projected else None
 
 
 def _stretch(crs: Any, points: NDArray[Any]) -> tuple[float, float]:
-    """Along x and y. In all other projections that are in use for surveys, it is next to none."""
+    """The scale factors along x and y of a world map such as Web Mercator.
+
+    Other projections that surveys use have almost no stretch, and get 1.
+    """
     from pyproj import Proj
 
     flat = (crs.sub_crs_list or [crs])[0]
@@ -110,7 +114,7 @@ def _lie_on_the_globe(points: NDArray[Any]) -> bool:
 
 
 def _could_be_degrees(points: NDArray[Any]) -> bool:
-    """Both in value and in extent, which in metres is more than this."""
+    """Whether x and y are within 360 and span less than 5, as no scan in metres would."""
     some = _sample(points)[:, :2]
     return not len(some) or bool(abs(some).max() <= 360 and np.ptp(some, axis=0).max() < 5)
 
@@ -119,5 +123,5 @@ def _look_like_degrees(points: NDArray[Any]) -> bool:
     some = _sample(points)
     if len(some) < 100 or abs(some[:, :2]).max() > 360:
         return False
-    x, y, z = np.ptp(np.quantile(some, [0.05, 0.95], axis=0), axis=0)  # less any strays
+    x, y, z = np.ptp(np.quantile(some, [0.05, 0.95], axis=0), axis=0)  # the extent without outliers
     return bool(0 < 100 * max(x, y) < z)

@@ -1,4 +1,4 @@
-"""The networks, as plain torch modules, and the projection's steps for a torch pipeline."""
+"""The networks as plain torch modules, and torch versions of the projection's steps."""
 
 from gridproj._extras import require_nn
 

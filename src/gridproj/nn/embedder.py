@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from gridproj.nn.layers import by_rows, group_max, rows_of
 
-MOST_PIECES = 256  # in a batch, that each have a chance of their own to go without a layer
+MOST_PIECES = 256  # the most pieces in a batch that stochastic depth treats independently
 
 
 class Neighbourhood(nn.Module):
@@ -24,13 +24,15 @@ class Neighbourhood(nn.Module):
         self.features, self.places = nn.Linear(width, width, False), nn.Linear(3, width, False)
         self.own, self.around = nn.Linear(width, 2 * width), nn.Linear(width, 2 * width, False)
         self.out = nn.Linear(2 * width, width)
-        with torch.no_grad():  # neighbours are one side apart in a dense scan, and many in a sparse
+        # neighbours are one voxel apart in a dense scan, and many in a sparse one
+        with torch.no_grad():
             self.places.weight[:, :2] *= torch.logspace(-1.5, 0, width)[:, None]
 
     def forward(self, x: Tensor, places: Tensor, neighbours: Tensor) -> Tensor:
         def share(x: Tensor, places: Tensor) -> Tensor:
             features = self.features(x).float()
-            with torch.autocast(x.device.type, enabled=False):  # places dwarf their gaps
+            # positions are too large beside their gaps for half precision
+            with torch.autocast(x.device.type, enabled=False):
                 return torch.addmm(features, places, self.places.weight.T, alpha=0.5)
 
         def update(x: Tensor, normal: Tensor, own: Tensor, neighbours: Tensor) -> Tensor:
@@ -60,16 +62,16 @@ class _Level(nn.Module):
 
 
 class PointEmbedder(nn.Module):
-    """Describes each voxel from its neighbours, and from those of the larger voxels that hold it.
+    """A U-Net over a voxel pyramid, which gives features and outputs for the finest voxels.
 
     Args:
-        inputs: the columns of each level's inputs, finest first.
-        widths: of each level's features; multiples of 4.
-        blocks: each level's neighbourhood layers, before and after it hears from the coarser ones.
+        inputs: the number of input columns of each level, finest first.
+        widths: the number of features of each level; multiples of 4.
+        blocks: the numbers of neighbourhood layers in each level's encoder and decoder.
         outputs: the width of the head.
-        context: the width of features from elsewhere, which the coarsest level takes.
-        dropout: the chance that a piece of a batch goes without a layer. For this, the pyramid
-            must have `pieces{i}`, the number of each voxel's piece, below `MOST_PIECES`.
+        context: the width of extra features that the coarsest level takes from another network.
+        dropout: the chance that a piece of scan in a batch skips a layer (stochastic depth). The
+            pyramid then needs `pieces{i}`, the number of each voxel's piece, below `MOST_PIECES`.
     """
 
     def __init__(
@@ -92,7 +94,10 @@ class PointEmbedder(nn.Module):
     def forward(
         self, pyramid: Mapping[str, Tensor], context: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """From the arrays of a `features.pyramid.Pyramid` to (m, width) and (m, outputs)."""
+        """Return the (m, width) features and (m, outputs) outputs of the m finest voxels.
+
+        `pyramid` holds the `arrays` of a `features.pyramid.Pyramid`, as tensors.
+        """
         levels: list[_Level] = list(self.levels)  # type: ignore[arg-type]
         skips: list[Tensor] = []
         for i, level in enumerate(levels):

@@ -1,7 +1,7 @@
-"""The geometry of a projection as torch operators, so that tracing and torch.export keep it.
+"""A projection's geometry as custom torch operators, which tracing and torch.export can record.
 
-Both read the pixels on the CPU before the network starts. Training and prediction work them out
-beforehand, and never come here.
+Both operators read the pixels on the CPU before the network starts. gridproj's own training and
+prediction compute these arrays beforehand, and do not use them.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""What the networks share."""
+"""Layers and operations that the networks share."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,11 +9,12 @@ from torch.nn import functional as F
 
 from gridproj._core import core
 
-_MOST_GATHERED = 1 << 25  # values at a time, where the core cannot pool them in place
+# the most values gathered at a time, when the core's kernel cannot be used
+_MOST_GATHERED = 1 << 25
 
 
 class _GroupMax(torch.autograd.Function):
-    """The core's kernels, for float32 on a CPU."""
+    """`group_max` on the C++ core's kernels, for float32 on a CPU."""
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, groups: Tensor) -> Tensor:
@@ -29,12 +30,12 @@ class _GroupMax(torch.autograd.Function):
 
 
 def is_traced() -> bool:
-    """Whether the operations are being recorded, so that only standard ones will do."""
+    """Whether torch is tracing or compiling, so that only standard operators may be used."""
     return bool(torch.jit.is_tracing() or torch.compiler.is_compiling())  # type: ignore[attr-defined, no-untyped-call]
 
 
 def group_max(rows: Tensor, groups: Tensor) -> Tensor:
-    """(G, C): the maxima of (R, C) rows over each of (G, S) groups of row numbers."""
+    """The (G, C) maxima of (R, C) `rows` over (G, S) `groups` of row indices."""
     if is_traced():
         return rows_of(rows, groups).amax(1)
     if rows.is_cpu and rows.dtype == torch.float32 and rows.shape[1] % 4 == 0:
@@ -47,7 +48,7 @@ def group_max(rows: Tensor, groups: Tensor) -> Tensor:
 
 
 def _winners(rows: Tensor, groups: Tensor) -> Tensor:
-    """(G, C) rows. Pooling finds them several times faster than argmax."""
+    """The (G, C) row indices of the maxima. Max pooling finds them faster than argmax."""
     picture = rows_of(rows, groups)[None].permute(0, 3, 1, 2)
     places = F.max_pool2d(picture, (1, groups.shape[1]), return_indices=True)[1]
     winners: Tensor = groups.flatten()[places[0, :, :, 0].T].long()
@@ -62,7 +63,7 @@ def rows_of(table: Tensor, rows: Tensor) -> Tensor:
 
 
 def by_rows(function: Callable[..., Tensor], *tables: Tensor, rows: int = 4096) -> Tensor:
-    """function(*tables), for one that treats each row alone. A CPU keeps each stretch in cache."""
+    """Compute `function(*tables)` for a row-wise function, in cache-sized blocks on a CPU."""
     if torch.is_grad_enabled() or is_traced() or not tables[0].is_cpu or len(tables[0]) <= rows:
         return function(*tables)
     for first in range(0, len(tables[0]), rows):
@@ -74,7 +75,7 @@ def by_rows(function: Callable[..., Tensor], *tables: Tensor, rows: int = 4096) 
 
 
 def silent(inputs: int, outputs: int) -> nn.Linear:
-    """A layer that starts at zero, so that a trained network can gain it and lose nothing."""
+    """A linear layer that starts at zero, so adding it changes no trained network."""
     layer = nn.Linear(inputs, outputs, bias=False)
     nn.init.zeros_(layer.weight)
     return layer
@@ -84,7 +85,7 @@ class Head(nn.Linear):
     """The last 1 x 1 convolution, which can leave out the classes that a shape cannot have."""
 
     def scores(self, features: Tensor, classes: Tensor | None) -> Tensor:
-        """(B, N, C) to (B, N, classes), or to (B, N, P) for each shape's own (B, P) classes."""
+        """Map (B, N, C) features to (B, N, classes) logits; (B, P) `classes` selects P."""
         if classes is None:
             return F.linear(features, self.weight, self.bias)
         return features @ self.weight[classes].transpose(1, 2) + self.bias[classes][:, None]

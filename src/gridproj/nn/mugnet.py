@@ -8,14 +8,14 @@ from torch.nn import functional as F
 
 from gridproj.nn.layers import by_rows, rows_of
 
-_LEVELS = 4  # the last of the backbone's blocks, that feed the fusion
+_LEVELS = 4  # how many of the backbone's last blocks feed the fusion
 _EDGE_WIDTH = 16
 _NOTHING = -6e4  # less than any message, and within half precision
 _EPSILON = 1e-4
 
 
 class ClusterEmbedding(nn.Module):
-    """A superpoint's points at three resolutions, the lower two made by linear layers over them."""
+    """Embeds a superpoint from its points at three resolutions, made by learned downsampling."""
 
     def __init__(self, inputs: int, samples: int, width: int) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class ClusterEmbedding(nn.Module):
         )
 
     def forward(self, points: Tensor) -> Tensor:
-        """(K, samples, inputs) to (K, 3 * width / 2)."""
+        """Map (K, samples, inputs) points to (K, 3 * width / 2) features."""
         resolutions = [points]
         for layer in self.down:
             resolutions.append(layer(resolutions[-1].transpose(1, 2)).transpose(1, 2).contiguous())
@@ -74,7 +74,7 @@ class Blend(nn.Module):
 
 
 class Fusion(nn.Module):
-    """From the deepest level to the shallowest and back, with a skip across each."""
+    """Bidirectional fusion of four levels: from deepest to shallowest and back, with skips."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -99,14 +99,14 @@ class Fusion(nn.Module):
 
 
 class MuGNet(nn.Module):
-    """Any number of scans go through at once, as one graph in separate pieces.
+    """A graph network that classifies superpoints. A batch of scans is one disconnected graph.
 
     Args:
         classes: the number of logits.
-        inputs: the features of each sampled point.
-        samples: the points sampled from each superpoint; a multiple of 4.
-        depth: the backbone's blocks; at least 4 if there is any fusion.
-        fusions: how many bidirectional networks are stacked; 0 leaves the backbone alone.
+        inputs: the number of features of each sampled point.
+        samples: the number of points sampled from each superpoint; a multiple of 4.
+        depth: the number of blocks in the backbone; at least 4 if there is any fusion.
+        fusions: how many bidirectional networks are stacked; with 0, there is only the backbone.
 
     >>> net, edge_index = MuGNet(5, inputs=3), torch.tensor([[0, 1], [1, 0]])
     >>> net(torch.rand(2, 16, 3), edge_index, torch.rand(2, 13)).shape
@@ -146,7 +146,7 @@ class MuGNet(nn.Module):
         self.head = nn.Linear(width, classes)
 
     def features(self, points: Tensor, edge_index: Tensor, edge_features: Tensor) -> Tensor:
-        """(K, width): what the last layer sees."""
+        """The (K, width) features of the superpoints, before the last layer."""
         graph = edge_index, self.edges(edge_features)
         x, levels = by_rows(self.embedding, points, rows=512), []
         for block in self.backbone:
@@ -159,6 +159,10 @@ class MuGNet(nn.Module):
         return features
 
     def forward(self, points: Tensor, edge_index: Tensor, edge_features: Tensor) -> Tensor:
-        """(K, samples, inputs) points, (2, m) edges and their (m, edge_inputs) to (K, classes)."""
+        """Return the (K, classes) logits of K superpoints.
+
+        `points` is (K, samples, inputs), `edge_index` is (2, m) with the sources first, and
+        `edge_features` is (m, edge_inputs).
+        """
         logits: Tensor = self.head(self.features(points, edge_index, edge_features))
         return logits

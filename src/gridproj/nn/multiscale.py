@@ -43,7 +43,7 @@ class Inception(nn.Module):
         return total
 
     def at(self, source: int, table: Tensor, windows: Tensor, steady: bool = False) -> Tensor:
-        """One source's share at m pixels, whose (m, 9) windows are rows of `table`.
+        """One source's contribution at m pixels, whose (m, 9) `windows` index the rows of `table`.
 
         Args:
             steady: whether m is the same from call to call. oneDNN then beats the BLAS on some
@@ -66,7 +66,7 @@ class MultiScaleUNet(nn.Module):
 
     Args:
         classes: the number of labels.
-        channels: of the image: 3, plus any features.
+        channels: the image's channels: 3, plus any features.
         grid: the projection's sides, from the top down, for any number of levels.
         kernels: (1, 3) is the Inception module; (1,) and (3,) are the single scales of Table 2.
         skips: False gives the plain encoder-decoders of Table 3.
@@ -108,7 +108,7 @@ class MultiScaleUNet(nn.Module):
         self.head = Head(_PIXEL_WIDTH, classes)
 
     def forward(self, img: Tensor) -> Tensor:
-        """(B, channels, H, W) to logits (B, classes, H, W)."""
+        """Map a (B, channels, H, W) image to (B, classes, H, W) logits."""
         if img.ndim != 4 or img.shape[2:] != (self.side, self.side):
             raise ValueError(
                 f"img must have shape (batch, channels, {self.side}, {self.side}), not "
@@ -121,7 +121,7 @@ class MultiScaleUNet(nn.Module):
         return self.head.scores(x.permute(0, 2, 3, 1), None).permute(0, 3, 1, 2)
 
     def forward_sparse(self, values: Tensor, idx: Tensor, classes: Tensor | None = None) -> Tensor:
-        """What `forward` gives at the occupied pixels, computed only there.
+        """Compute the logits of `forward` at the occupied pixels only.
 
         Args:
             values: (B, N, channels), the points and their features.
@@ -141,7 +141,7 @@ class MultiScaleUNet(nn.Module):
     def on_windows(
         self, values: Tensor, windows: Mapping[str, Tensor], classes: Tensor | None = None
     ) -> Tensor:
-        """The same, given the `features.windows.window_arrays` of the pixels."""
+        """Like `forward_sparse`, given the `features.windows.window_arrays` of the pixels."""
         down, side = self.down[0], self.side // self.pools[0]
         assert isinstance(down, Inception)
         # The first layer at the pixels near a point, then one row for all others, then zeros.

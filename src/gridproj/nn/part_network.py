@@ -14,7 +14,7 @@ from gridproj.nn.refiner import Refiner
 
 
 class PartNetwork(nn.Module):
-    """A `unet`, and a `refiner` if it has a point head.
+    """The networks of a model of parts: a `unet`, and a `refiner` if it has a point head.
 
     With categories or poses to tell apart, it also has a `recogniser` or a `pose_net`.
     """
@@ -42,7 +42,10 @@ class PartNetwork(nn.Module):
             self.refiner = Refiner(classes, self.unet.head.in_features, fields)
 
     def listen_to_fields(self) -> None:
-        """Their layers start at zero for fine-tuning's sake, and a new network learns slowly so."""
+        """Give the layers that read the fields random weights.
+
+        They start at zero to suit fine-tuning, but a new network would learn slowly from that.
+        """
         for part in self.unet, self.refiner:
             if layer := getattr(part, "fields", None):
                 nn.init.normal_(layer.weight, std=layer.in_features**-0.5)
@@ -53,22 +56,22 @@ class PartNetwork(nn.Module):
         return [part.head for part in parts if part is not None]
 
     def outer_layers(self) -> list[nn.Module]:
-        """The heads and the tables of embeddings."""
+        """The output heads and embedding tables, which Muon does not suit."""
         tables = [self.unet.category] if isinstance(self.unet, PatchUNet) else []
         corrections = [self.pose_net.corrections] if self.pose_net else []
         return [*self.class_layers(), *tables, *corrections]
 
     def recognise(self, shapes: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """`logits` (B, categories, poses), from a few `points` of each shape. See `PoseNet`."""
+        """Predict (B, categories, poses) `logits` from a few `points` of each shape."""
         if self.pose_net is not None:
             return dict(self.pose_net(shapes["points"]))
         assert self.recogniser is not None
         return {"logits": self.recogniser(shapes["points"]).float()}
 
     def classify(self, shapes: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """`logits` (B, N, most parts) among each shape's own parts, as `labels.parts` lists them.
+        """Predict (B, N, most parts) `logits` over each shape's parts, in `labels.parts` order.
 
-        With a point head there are `hints` for it too, which end in those logits.
+        With a point head, it also returns `hints`: features for that head, followed by the logits.
 
         Args:
             shapes: what `PartSettings.network_arrays` gives.
@@ -87,7 +90,7 @@ class PartNetwork(nn.Module):
         return found
 
     def refine(self, points: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """`logits` (B, M, most parts) for any M points of each shape.
+        """Predict (B, M, most parts) `logits` for any M points of each shape, with the point head.
 
         Args:
             points: the `hints` of the nearest points that the U-Net saw, their own `placements`

@@ -11,13 +11,13 @@ from gridproj.features.samples import SURFACE_FEATURES
 from gridproj.nn.geometry import blocks_of
 from gridproj.nn.layers import Head, group_max, silent
 
-_THIN, _THICK = 32, 64  # channels at the pixels, where nearly all the time would otherwise go
+_THIN, _THICK = 32, 64  # few channels at the pixels, which would otherwise take nearly all the time
 _FREQUENCIES = 24
 _DROPPED = 0.1
 
 
 class _EdgeConvolution(nn.Module):
-    """The most that any neighbour offers, given its features and where it lies from here."""
+    """A residual edge convolution: the maximum over neighbours' features and relative positions."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -35,7 +35,7 @@ class _EdgeConvolution(nn.Module):
 
 
 class _PointConvolution(nn.Module):
-    """The same between points, which have too many rows to afford a norm."""
+    """An edge convolution between points. It has no norm, which would be too slow for so many."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ class _PointConvolution(nn.Module):
 
 
 class _Attention(nn.Module):
-    """A transformer layer whose heads each keep to their own reach."""
+    """A transformer layer in which a bias gives each head its own spatial range."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -62,7 +62,7 @@ class _Attention(nn.Module):
         nn.init.zeros_(last.weight)
 
     def forward(self, x: Tensor, bias: Tensor) -> Tensor:
-        """(B * T, width), with a (B, HEADS, T, T) bias on what each hears from each."""
+        """Update (B * T, width) features, with a (B, HEADS, T, T) bias on the attention logits."""
         # On a CPU this trains almost twice as fast as scaled_dot_product_attention.
         batch, size = bias.shape[0], self.width // HEADS
         q, k, v = (
@@ -74,7 +74,7 @@ class _Attention(nn.Module):
         return self._add(x, self.mlp(x), batch)
 
     def _add(self, x: Tensor, change: Tensor, batch: int) -> Tensor:
-        """Stochastic depth: in training, some clouds go without the change."""
+        """Add a residual with stochastic depth: in training, some clouds skip it."""
         if not self.training:
             return x + change
         kept = F.dropout(x.new_ones(batch, 1, 1), _DROPPED)
@@ -92,11 +92,12 @@ class PatchUNet(nn.Module):
         classes: the number of labels.
         categories: the number of kinds of shape.
         grid: the projection's sides, from the top down.
-        width, depth: the channels above the pixels, and the attention layers at the quarters.
-            The patches have one more.
-        fields: how many each point has beside its coordinates.
-        finer: each point also hears from its nearest in space, at the start and at the end. With
-            this or with fields, call `on_blocks` with what `PartSettings.network_arrays` gives.
+        width: the number of channels of the quarters and the patches.
+        depth: the number of attention layers among the quarters. The patches have one more.
+        fields: the number of input fields of each point, besides its coordinates.
+        finer: whether each point also takes features from its nearest neighbours in 3D, at the
+            start and at the end. With this or with fields, call `on_blocks` with what
+            `PartSettings.network_arrays` gives.
 
     >>> import gridproj
     >>> points = torch.rand(500, 3)
@@ -147,25 +148,25 @@ class PatchUNet(nn.Module):
         category: Tensor | None = None,
         classes: Tensor | None = None,
     ) -> Tensor:
-        """Logits (B, N, classes), or (B, N, P) if `classes` gives P for each cloud.
+        """Return (B, N, classes) logits, or (B, N, P) if `classes` lists P for each cloud.
 
         Args:
             points: (B, N, 3) float32.
             idx: (B, N, 2), their pixels.
-            category: (B,), if there are several.
+            category: (B,), each cloud's category, if the network has several.
         """
         return self.on_blocks(blocks_of(points, idx, self.grid), category, classes)
 
     def on_blocks(
         self, blocks: Mapping[str, Tensor], category: Tensor | None, classes: Tensor | None
     ) -> Tensor:
-        """The same, given the `features.blocks.block_arrays` of the points and their pixels."""
+        """Like `forward`, given the `features.blocks.block_arrays` of the points and pixels."""
         return self.head.scores(self.features(blocks, category), classes)
 
     def features(self, blocks: Mapping[str, Tensor], category: Tensor | None) -> Tensor:
-        """(B, N, channels), which the head turns into logits.
+        """The (B, N, channels) features that the head turns into logits.
 
-        Tables have two axes where they can, since a runtime fuses a layer with its bias only then.
+        Tensors are kept 2D where possible, since a runtime only then fuses a layer with its bias.
         """
         batch, width = blocks["down"].shape[0], self.width
         with torch.autocast(blocks["centres"].device.type, enabled=False):

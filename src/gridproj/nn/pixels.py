@@ -1,4 +1,4 @@
-"""Per-point values to a batch of images and back, with gradients, on any device."""
+"""Moves per-point values to a batch of images and back, with gradients, on any device."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -13,7 +13,7 @@ def rasterize(values: Tensor, idx: Tensor, shape: int | Sequence[int], fill: flo
     """Put each point's values at its pixel, with channels first.
 
     Args:
-        values: (B, N, C), or (B, N) for a mask. Without the B of `idx`, they have none either.
+        values: (B, N, C), or (B, N) for a mask. If `idx` has no batch axis, nor does this.
         idx: (B, N, 2) rows and columns, as `project` gives them. A row of -1 is padding, which
             lets clouds of several sizes share a batch.
         shape: the image's side, or its (H, W).
@@ -55,7 +55,7 @@ def unproject(images: Tensor, idx: Tensor) -> Tensor:
     """Read each point's values from its pixel. Padding gets 0.
 
     Args:
-        images: (B, C, H, W), or (B, H, W) for masks. Without the B of `idx`, they have none either.
+        images: (B, C, H, W), or (B, H, W) for masks. If `idx` has no batch axis, nor does this.
         idx: (B, N, 2), as for `rasterize`.
 
     Returns:
@@ -83,14 +83,15 @@ def unproject(images: Tensor, idx: Tensor) -> Tensor:
 
 
 def _pixels(idx: Tensor, height: int, width: int, device: torch.device) -> Tensor:
-    """Numbered row by row, with padding just past the last. Any outside are past that too."""
+    """Flat pixel indices. Padding gets height * width, and a pixel outside the image one more."""
     idx = torch.as_tensor(idx)
     if idx.ndim not in (2, 3) or idx.shape[-1] != 2 or idx.is_floating_point():
         raise ValueError(f"idx must be (B, N, 2) integers, not {tuple(idx.shape)} of {idx.dtype}")
     rows, columns = idx.long().unbind(-1)
     is_inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
     is_padding = (rows == -1) & (columns == -1)
-    if _is_readable(idx) and not (is_inside | is_padding).all():  # or else torch's own check fails
+    # otherwise torch's own bounds check catches it
+    if _is_readable(idx) and not (is_inside | is_padding).all():
         outside = idx[~(is_inside | is_padding)][0].tolist()
         raise ValueError(
             f"idx has {outside}, outside an image of {height} x {width} (channels go first)"

@@ -1,4 +1,4 @@
-"""Mends the labels of points that differ from the rest of their superpoint."""
+"""Corrects the labels of points that differ from the rest of their superpoint."""
 
 from torch import Tensor, nn
 
@@ -13,7 +13,11 @@ class PointHead(nn.Module):
         self.head = nn.Linear(2 * point_width, classes)
 
     def forward(self, points: Tensor, superpoints: Tensor, owner: Tensor) -> Tensor:
-        """(m, classes) to add to the logits of each point's superpoint."""
+        """Return (m, classes) corrections to add to the logits of each point's superpoint.
+
+        `points` and `superpoints` are (m, point_width) and (K, superpoint_width) features. `owner`
+        (m,) is each point's superpoint.
+        """
         context = self.superpoint(superpoints)
         return by_rows(
             lambda x, own: self.head((self.point(x) + rows_of(context, own)).relu_()), points, owner

@@ -1,4 +1,4 @@
-"""Tells what a shape is and how it is turned, before its parts are labelled."""
+"""Networks that predict a shape's category and pose, before its parts are labelled."""
 
 import torch
 from torch import Tensor, nn
@@ -27,17 +27,17 @@ class Recogniser(nn.Module):
         self.head = nn.Linear(192, categories * poses)
 
     def forward(self, points: Tensor) -> Tensor:
-        """(B, N, 3) in the unit sphere to logits (B, categories, poses)."""
+        """Map (B, N, 3) points in the unit sphere to (B, categories, poses) logits."""
         pooled = self.each(points * 3).amax(1)
         logits: Tensor = self.head(self.whole(pooled))
         return logits.view(-1, *self.pairs)
 
 
 class PoseNet(nn.Module):
-    """The same from points with normals. It also says how a shape differs from each pose.
+    """Like `Recogniser`, from points with normals. It also predicts a correction to each pose.
 
     Args:
-        others: categories that it tells apart only to call them unknown.
+        others: the number of extra categories that it recognises but reports as unknown.
     """
 
     def __init__(self, categories: int, poses: int, others: int = 0) -> None:
@@ -58,7 +58,7 @@ class PoseNet(nn.Module):
         self.unknown, self.corrections = nn.Linear(256, 1 + others * poses), silent(256, 9 * poses)
 
     def forward(self, views: Tensor) -> dict[str, Tensor]:
-        """From (B, N, VIEW_FEATURES).
+        """Predict the category and pose from (B, N, VIEW_FEATURES) views.
 
         Returns:
             `logits` (B, categories, poses); `unknown` (B, 1), one more logit for all other things;
@@ -75,7 +75,7 @@ class PoseNet(nn.Module):
 
 
 def _greatest(x: Tensor) -> Tensor:
-    """Of (B, N, C) over N. Pooling trains several times faster than amax."""
+    """The maximum of (B, N, C) over N. Pooling trains several times faster than amax."""
     if is_traced():
         return x.amax(1)
     return F.adaptive_max_pool2d(x[:, None].permute(0, 3, 1, 2), 1).flatten(1)

@@ -1,4 +1,4 @@
-"""Labels any point of an object, from what the U-Net made of the nearest one that it saw."""
+"""The point head for objects, which labels any point from the nearest that the U-Net saw."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,7 @@ from gridproj.nn.layers import Head, silent
 
 
 class Refiner(nn.Module):
-    """A small network that corrects that point's logits, by this one's own place and fields."""
+    """Corrects the nearest sampled point's logits, from a point's own position and fields."""
 
     def __init__(self, classes: int, width: int, fields: int) -> None:
         super().__init__()

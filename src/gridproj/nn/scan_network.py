@@ -15,11 +15,11 @@ from gridproj.nn.mugnet import MuGNet
 from gridproj.nn.point_head import PointHead
 
 Tensors = dict[str, Tensor]
-_EMBEDDING = 4  # the dimensions of the unit vectors that superpoints follow
+_EMBEDDING = 4  # the dimension of the unit embedding that the learned partition uses
 
 
 class ScanNetwork(nn.Module):
-    """Its parts are `embedder` and, where the settings ask, `context`, `mugnet`, `point_head`."""
+    """An `embedder` and, if the settings ask for them, a `context`, `mugnet` and `point_head`."""
 
     def __init__(self, settings: ScanSettings, labels: Labels) -> None:
         super().__init__()
@@ -63,16 +63,17 @@ class ScanNetwork(nn.Module):
         return [part.head for part in parts if part is not None]
 
     def see_context(self, pyramid: Mapping[str, Tensor]) -> Tensors:
-        """`features` and `logits` of the context's finest voxels."""
+        """Return the `features` and `logits` of the context's finest voxels."""
         assert self.context is not None
         features, logits = self.context(pyramid)
         return {"features": features, "logits": logits}
 
     def embed(self, pyramid: Mapping[str, Tensor]) -> Tensors:
-        """`features` of the finest voxels, and an `embedding` for superpoints or else `logits`.
+        """Return the finest voxels' `features`, with an `embedding` for MuGNet or else `logits`.
 
         Args:
-            pyramid: with `context`, that network's features for each of the coarsest voxels.
+            pyramid: the arrays of a `Pyramid`. If the model has a context, `context` holds its
+                features for each of the coarsest voxels.
         """
         features, outputs = self.embedder(pyramid, pyramid.get("context"))
         if self.has_superpoints:
@@ -80,7 +81,7 @@ class ScanNetwork(nn.Module):
         return {"features": features, "logits": outputs}
 
     def classify(self, graph: Mapping[str, Tensor]) -> Tensors:
-        """`logits` of the voxels and `superpoint_logits`, from `graph_arrays` and `features`."""
+        """Return voxel `logits` and `superpoint_logits`, from `graph_arrays` and `features`."""
         assert self.mugnet is not None
         features, ids, edges = (
             graph["features"].float(),
@@ -88,7 +89,7 @@ class ScanNetwork(nn.Module):
             graph["edges"].transpose(0, 1),
         )
         points = torch.cat([rows_of(features, graph["samples"]), graph["places"]], 2)
-        # Each graph has a size of its own. For bfloat16, a CPU compiles and keeps kernels by size.
+        # Avoid bfloat16 on a CPU, which would compile and keep kernels for every size of graph.
         with torch.autocast("cpu", enabled=False):
             superpoints = self.mugnet.features(points, edges, graph["borders"])
             coarse = self.mugnet.head(superpoints).float()

@@ -1,4 +1,4 @@
-"""A transform for torch_geometric's data sets, which needs no import of it."""
+"""A transform for torch_geometric's data sets. It does not import torch_geometric."""
 
 import copy
 from typing import Any, TypeVar
@@ -12,14 +12,14 @@ Data = TypeVar("Data")
 
 
 class Project:
-    """Gives a copy of a `Data` the pixels of its `pos`, as `idx` (N, 2), and an `image`.
+    """Projects the `pos` of a `Data`, and returns a copy with `idx` (N, 2) and an `image` added.
 
     The image is (1, C, H, W), so that a loader's batches have (B, C, H, W). Its channels are `pos`
     and then any `x`. `to_dense_batch(batch.idx, batch.batch, fill_value=-1)` gives the `idx` that
     `unproject` takes.
 
     Args:
-        options: those of `gridproj.embed`. It has one thread, unless they say otherwise.
+        options: keyword arguments for `gridproj.embed`. `threads` defaults to 1.
     """
 
     def __init__(self, size: int | None = None, **options: Any) -> None:
@@ -41,5 +41,5 @@ class Project:
         return result
 
     def __repr__(self) -> str:
-        """A data set compares this, to see whether its stored transform is still the same."""
+        """Show the options. A data set compares this text to see if its transform has changed."""
         return f"Project({', '.join(f'{name}={value!r}' for name, value in self.options.items())})"

@@ -1,1 +1,1 @@
-"""Point clouds to images: `project` and `embed`, the choice of tree, the stages, and pixels."""
+"""Projects point clouds to images, and moves per-point values between the two."""

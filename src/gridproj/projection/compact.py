@@ -1,4 +1,4 @@
-"""Chooses the tree for an image of a given side, in which patches are nearly full and so meet."""
+"""Chooses the clusters and grids of a compact image, whose patches are nearly full and touch."""
 
 from __future__ import annotations
 
@@ -9,15 +9,16 @@ from collections.abc import Iterator
 
 from gridproj._core import core
 
-_FILL, _UPPER_FILL = 0.78, 0.9  # of a tile with points, and of a higher cell with such tiles
+# the target share of a tile's pixels, and of a higher level's cells, that is occupied
+_FILL, _UPPER_FILL = 0.78, 0.9
 _BEST_PATCH, _PATCH_SIDES, _FLAT = 7, range(5, 17), 9
 _BRANCH_SIDES = range(12, 1, -1)
-_ROOM = 1.4  # times as many tiles as clusters, beyond which more are of no use
+_ROOM = 1.4  # the most tiles for each cluster; more would be of no use
 
 
 @functools.lru_cache(maxsize=256)
 def compact_grid(n: int, size: int) -> tuple[int, ...]:
-    """Each level's side. Their product is at most `size`, and its square at least n."""
+    """The grid's side at each level. Their product is at most `size`, and its square at least n."""
     if n <= min(size, _FLAT) ** 2:
         return (min(size, _PATCH_SIDES[-1]),)
     grids = list(_grids(n, size))
@@ -30,7 +31,7 @@ def compact_grid(n: int, size: int) -> tuple[int, ...]:
 
 
 def compact_clusters(n: int, grid: tuple[int, ...], alpha: float) -> tuple[int, ...]:
-    """As few at each level as leave each some room, and enough for the largest."""
+    """The fewest clusters at each level that leave spare room and can hold the largest cluster."""
     clusters, largest = list[int](), n
     for level, side in enumerate(grid[:-1]):
         pixels = math.prod(grid[level + 1 :]) ** 2
@@ -46,7 +47,7 @@ def _fits(n: int, size: int) -> bool:
 
 
 def _grids(n: int, size: int) -> Iterator[tuple[int, ...]]:
-    """For each side of a patch, the most tiles that are of use."""
+    """Yield a candidate grid for each patch side, with as many tiles as are useful and fit."""
     for patch in _PATCH_SIDES:
         useful = math.ceil(math.sqrt(_ROOM * n / _FILL) / patch)
         for tiles in range(min(size // patch, useful), 1, -1):
@@ -59,7 +60,10 @@ def _grids(n: int, size: int) -> Iterator[tuple[int, ...]]:
 
 @functools.lru_cache(maxsize=4096)
 def _factors(tiles: int) -> tuple[int, ...] | None:
-    """With the greatest last, since patches meet only within the last of these levels."""
+    """Factor the tiles along a side into levels, or return None if that is not possible.
+
+    The largest factor comes last, since patches touch only within the last of these levels.
+    """
     if tiles == 1:
         return ()
     side = next((side for side in _BRANCH_SIDES if tiles % side == 0), None)
@@ -68,6 +72,6 @@ def _factors(tiles: int) -> tuple[int, ...] | None:
 
 
 def _cost(n: int, grid: tuple[int, ...]) -> float:
-    """Roughly what it loses by its patches' side, by crowding, and by the borders of its levels."""
+    """Estimate the recall that a grid loses to its patch side, crowding and level borders."""
     crowding = max(n / math.prod(grid) ** 2 - 0.65, 0)
     return math.log(grid[-1] / _BEST_PATCH) ** 2 + 6 * crowding**2 + 0.5 / grid[-2]

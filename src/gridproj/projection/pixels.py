@@ -1,4 +1,4 @@
-"""Per-point values to an image, and back."""
+"""Moves per-point values to an image and back."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 _CHUNK = 1 << 18  # values moved at a time: bounds the copies that casting needs, and lets Ctrl-C in
-_MOST_MATRIX_SIDE = 6  # of a matrix for each pixel, such as a covariance, which is no image
+_MOST_MATRIX_SIDE = 6  # trailing square axes up to this size are a per-pixel matrix, not an image
 _WORDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 
 
@@ -77,7 +77,7 @@ def unproject(img: ArrayLike, idx: ArrayLike) -> NDArray[Any]:
 
 
 def _check_channels_last(shape: tuple[int, ...], idx: NDArray[np.int32]) -> None:
-    """`project`'s images are square, so (C, H, W) and (B, C, H, W) end as they would begin."""
+    """Refuse an array that looks like (C, H, W) or (B, C, H, W), given that images are square."""
     is_square_last = len(shape) > 2 and shape[-2] == shape[-1] and shape[0] != shape[1]
     if is_square_last and len(idx) and shape[-1] > max(idx.max(), _MOST_MATRIX_SIDE):
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Point clouds to images."""
+"""Projects point clouds to images."""
 
 from __future__ import annotations
 
@@ -29,11 +29,15 @@ class Embedding(NamedTuple):
     shape: tuple[int, int]
     """The image's height and width."""
     grid: tuple[int, ...]
-    """Each level's side, from the top down. The last is the side of a patch. A compact image
-    has a margin where their product is less than its side."""
+    """The grid's side at each level, from the top down. The last is the side of a patch.
+
+    A compact image has a margin if their product is less than its side.
+    """
     cluster: NDArray[np.int32]
-    """(n,): each point's lowest cluster, numbered from 0. Each has one patch to itself,
-    though in a compact image points may cross into the next."""
+    """(n,): each point's leaf cluster, numbered from 0.
+
+    Each cluster has its own patch, though in a compact image points may cross into the next.
+    """
 
 
 def embed(
@@ -80,7 +84,7 @@ def project(
         features: (n,) or (n, c) values that become further channels. They do not move any point.
         size: the image's side. It is then compact: patches are nearly full, and face their
             neighbours. About 1.25 times the square root of n is enough for the best recall.
-        clusters: the branching at each level above the leaves: 32 for two levels, (40, 40) for
+        clusters: how many clusters each level splits into: 32 for two levels, (40, 40) for
             three, () for one flat layout. The default follows n.
         grid: each level's side, from the top down, or one side for all. The default gives
             256 x 256 pixels up to 20,000 points, and at most 6 pixels a point above that.
@@ -119,7 +123,7 @@ def project_batch(
     seed: int = 0,
     threads: int | None = None,
 ) -> list[tuple[NDArray[Any], NDArray[np.int32]]]:
-    """`project` each cloud, over all cores. Sizes may differ; `features` has an entry a cloud.
+    """Run `project` on each cloud in parallel. Sizes may differ; `features` has one entry each.
 
     >>> rng = np.random.default_rng(0)
     >>> [idx.shape for img, idx in project_batch([rng.random((500, 3)), rng.random((900, 3))])]

@@ -1,4 +1,4 @@
-"""The stages of the projection, each on its own."""
+"""The stages of the projection, as separate functions."""
 
 from __future__ import annotations
 

@@ -11,12 +11,12 @@ from gridproj._core import core
 from gridproj.projection.compact import compact_clusters, compact_grid
 
 MAX_DRAWING = 16_384  # nodes in one layout, whose time and memory are quadratic
-MAX_PAIRS = 10**11  # of nodes, over all layouts of a cloud: some minutes on one core
-MAX_PIXELS = 2**28  # unless the cloud has more than a 64th as many points
+MAX_PAIRS = 10**11  # the most pairs of nodes over all layouts of a cloud: some minutes on one core
+MAX_PIXELS = 2**28  # or 64 for each point, if that is more
 
-PAPER_POINTS = 20_000  # up to here, two levels and the paper's 256 x 256 image
+PAPER_POINTS = 20_000  # clouds up to this size get two levels and the paper's 256 x 256 image
 PAPER_GRID = 16
-LEAF_POINTS = 80  # on average at most, in larger clouds
+LEAF_POINTS = 80  # the largest mean size of a leaf cluster, in larger clouds
 MAX_BRANCH_SIDE = 8
 MAX_PIXELS_A_POINT = 6
 
@@ -25,7 +25,7 @@ class Tree(NamedTuple):
     clusters: tuple[int, ...]
     grid: tuple[int, ...]
     side: int
-    """Of the image."""
+    """The side of the image, in pixels."""
     is_compact: bool
 
 
@@ -69,7 +69,7 @@ def _choose(
     elif isinstance(clusters, int):
         clusters = (clusters,)
 
-    loads, largest = [], n  # the most nodes that one drawing can have, at each level
+    loads, largest = [], n  # the most nodes that one layout can have, at each level
     for k in clusters:
         loads.append(min(k, largest))
         largest = core.cluster_cap(largest, loads[-1], alpha)

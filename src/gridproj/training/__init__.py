@@ -1,4 +1,4 @@
-"""Training, from a recipe and a folder of data."""
+"""Trains a model from a recipe and a folder of data."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def built_in_recipes() -> dict[str, Path]:
-    """The general ones, and that of each ready-made model."""
+    """The path of each built-in recipe by name: the general ones, and each ready-made model's."""
     general = sorted(Path(__file__).with_name("recipes").glob("*.toml"))
     return {path.stem: path for path in general} | store.recipes()
 
@@ -33,7 +33,7 @@ def train(
     report: Reporter | None = None,
     on_start: Callable[[list[str]], None] | None = None,
 ) -> Model:
-    """Train a model, or go on from the checkpoint in `output`.
+    """Train a model, or resume from the checkpoint in `output`.
 
     Args:
         recipe: a TOML file, or the name of a built-in one.
@@ -42,7 +42,7 @@ def train(
         settings: changes to the recipe, such as "training.minutes=10".
         start_from: a model to fine-tune. Its architecture is kept. So are the classes of a model
             of scans, and the data's new ones are added, unless the data's codes mean other things.
-        new_classes: take only the data's classes, even so.
+        new_classes: use only the data's classes, and drop those of `start_from`.
         overwrite: start again, replacing any run in `output`.
         report: called after each step with the share done, and with a new row of the log or None.
         on_start: called once the data has been checked, with lines on the split and the classes.

@@ -1,4 +1,4 @@
-"""Generated things of no category, from which a recogniser learns what it does not know."""
+"""Generates objects of no category, which teach the recogniser to answer "unknown"."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 def clutter(count: int, real: Callable[[], Points], rng: np.random.Generator) -> Points:
-    """(count, 3) in the unit sphere. `real` gives a random training shape, to take pieces from."""
+    """Generate (count, 3) points in the unit sphere: a solid, or a heap of solids or fragments.
+
+    `real` returns a random training shape to cut the fragments from.
+    """
     makers: list[Callable[[], Points]]
     kind = rng.random()
     if kind < 0.3:
@@ -41,7 +44,7 @@ def clutter(count: int, real: Callable[[], Points], rng: np.random.Generator) ->
 
 
 def random_rotation(rng: np.random.Generator) -> NDArray[np.float64]:
-    """Each is as likely as any other."""
+    """Draw a (3, 3) rotation uniformly at random."""
     matrix, upper = np.linalg.qr(rng.normal(size=(3, 3)))
     matrix *= np.sign(upper.diagonal())
     return np.asarray(matrix * np.linalg.det(matrix))
@@ -60,7 +63,7 @@ def _box(count: int, rng: np.random.Generator) -> Points:
 
 
 def _rounded(count: int, rng: np.random.Generator) -> Points:
-    """From a ball or a pebble to a lumpy stone."""
+    """A rounded solid, from a ball or a pebble to a lumpy stone."""
     points = rng.normal(size=(count, 3))
     points /= np.linalg.norm(points, rng.choice([2, 2, 4]), axis=1, keepdims=True)
     waves = np.sin(points @ rng.normal(0, rng.uniform(1, 4), (3, 6)) + rng.uniform(0, 7, 6))
@@ -69,7 +72,7 @@ def _rounded(count: int, rng: np.random.Generator) -> Points:
 
 
 def _tube(count: int, rng: np.random.Generator) -> Points:
-    """Bent, from a banana to a ring or a coil."""
+    """A bent tube, from a banana to a ring or a coil."""
     along, around = rng.random(count), rng.uniform(0, 2 * math.pi, count)
     arc = rng.choice([rng.uniform(0.9, 3), 2 * math.pi, rng.uniform(3, 15)])
     width = min(arc, 3) * rng.uniform(0.03, 0.17) * np.sin(math.pi * along) ** rng.choice([0, 0.4])
@@ -79,7 +82,7 @@ def _tube(count: int, rng: np.random.Generator) -> Points:
 
 
 def _pot(count: int, rng: np.random.Generator) -> Points:
-    """Turned on a lathe, with a bottom and maybe a lid: a can, a bottle or a bowl."""
+    """A surface of revolution with a bottom and maybe a lid: a can, a bottle or a bowl."""
     height, widths = log_uniform(rng, 0.3, 6), rng.uniform(rng.uniform(0.3, 1), 1, 4)
     ends = rng.integers(1, 3)
     part = rng.choice(3, count, p=_shares(np.array([2 * height, 1, ends - 1])))
@@ -91,14 +94,14 @@ def _pot(count: int, rng: np.random.Generator) -> Points:
 
 
 def _sheet(count: int, rng: np.random.Generator) -> Points:
-    """Flat or wavy, as a wall or the ground is."""
+    """A flat or wavy sheet, like a wall or the ground."""
     places = rng.uniform(-1, 1, (count, 2)) * [1, rng.uniform(0.4, 1)]
     waves = np.sin(places @ rng.normal(0, 3, (2, 5)) + rng.uniform(0, 7, 5)).sum(axis=1)
     return np.column_stack([places, rng.choice([0, rng.uniform(0, 0.15)]) * waves])
 
 
 def _folded(count: int, rng: np.random.Generator) -> Points:
-    """A crooked line of four to twelve strokes, drawn out sideways, as a beam or a bracket is."""
+    """An extruded polyline of four to twelve segments, like a beam or a bracket."""
     angles = rng.uniform(-2.5, 2.5, strokes := rng.integers(4, 13)).cumsum()
     if rng.random() < 0.5:
         angles = (angles * 2 / math.pi).round() * math.pi / 2
@@ -114,7 +117,7 @@ def _dust(count: int, rng: np.random.Generator) -> Points:
 
 
 def _piece(points: Points, rng: np.random.Generator) -> Points:
-    """What lies to one side of a random plane."""
+    """The points on one side of a random plane."""
     order = (normalised(points) @ rng.normal(size=3)).argsort()
     return points[order[: 1 + int(len(points) * rng.uniform(0.25, 0.6))]]
 

@@ -20,7 +20,7 @@ _DELTA = 0.3
 def cross_partition_weights(
     links: NDArray[Any], classes: NDArray[Any], ids: NDArray[Any]
 ) -> NDArray[np.float32]:
-    """For each of (2, e) links: 0 within a class, else how much a missed border there would cost.
+    """A weight for each of (2, e) links: 0 within a class, else the cost of missing that border.
 
     Cut at both the true and the present borders, the graph falls into pieces. The m links between
     pieces U and V of different classes share a weight of min(|U|, |V|).
@@ -38,7 +38,7 @@ def cross_partition_weights(
 
 
 def contrastive_loss(embedding: Tensor, links: Tensor, weights: Tensor) -> Tensor:
-    """The mean over links, of a pull within a class and of a weighted push across a border."""
+    """The mean loss over links, which pulls a class together and pushes apart across a border."""
     squares = (rows_of(embedding, links[0]) - rows_of(embedding, links[1])).square().sum(1)
     pull = _DELTA * ((1 + squares / _DELTA**2).sqrt() - 1)
     push = weights * (1 - (squares + 1e-8).sqrt()).relu()

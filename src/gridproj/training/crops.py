@@ -29,14 +29,20 @@ from gridproj.training.targets import Targets
 
 Change = Callable[[Piece, np.random.Generator], Piece]
 
-_KEPT_POINTS = 50_000_000  # in memory; other scans are read again
-_POINTS_IN_A_VOXEL = 2.5  # that a piece's middle has room for
-_LEAST_GROUND = 0.08  # of a piece's area
-_RARE = 0.01  # of the labelled points: a class with fewer is pasted into other pieces
-_THINGS = 6  # that are pasted at once
-_THING_POINTS, _THING_RADIUS = 1500, 20  # the most for each, with what is around it; in voxels
-_UNSQUARED, _SQUARE_TO = 0.15, 2.0  # the share of pieces, and the degrees for the others
-_AIRBORNE_VOXEL = 0.05  # metres: the least for a model of whole landscapes
+_KEPT_POINTS = 50_000_000  # the most points cached in memory; other scans are read again
+# a piece's middle holds up to this many points for each voxel in `crops.points`
+_POINTS_IN_A_VOXEL = 2.5
+# the share of a piece's area that must be ground, or its roofs and water are ignored
+_LEAST_GROUND = 0.08
+_RARE = 0.01  # a class with a smaller share of the labelled points is pasted into other pieces
+_THINGS = 6  # the most objects that are pasted at once
+# the most points cut out around each such object, and the radius in voxels
+_THING_POINTS, _THING_RADIUS = 1500, 20
+# With `inputs.square`: the share of pieces that are rotated freely, and the largest rotation of the
+# others, in degrees.
+_UNSQUARED, _SQUARE_TO = 0.15, 2.0
+# in metres: the smallest voxel that gets the landscape augmentations by default
+_AIRBORNE_VOXEL = 0.05
 
 
 @dataclass(frozen=True)
@@ -128,7 +134,10 @@ class Cropping(Settings):
                 raise ValueError(f"{name} is a chance, so it must be from 0 to 1")
 
     def chances(self, inputs: ScanInputs, targets: Targets) -> dict[str, float]:
-        """Those that default to None. They suit landscapes whose codes are LAS's."""
+        """The chance of each landscape augmentation, with the defaults filled in.
+
+        An unset chance is 0 unless the data has LAS codes, the classes needed and large voxels.
+        """
         given = {name: getattr(self, name) for name in _AIRBORNE_CHANCES}
         needs = {"halls": las.BUILDING, "wires": las.WIRE, "generated": las.BUILDING}
         chances = {}
@@ -185,7 +194,7 @@ class Crops:
         self._rare = [targets.any_of([code]) for code in rare]
 
     def draw(self, rng: np.random.Generator) -> tuple[Piece, Piece]:
-        """A piece as wide as the context sees, and its middle."""
+        """Draw an augmented piece for the context, and its middle for the fine levels."""
         how, chances = self.how, self.chances
 
         def maybe(piece: Piece, *changes: tuple[float, Change]) -> Piece:
@@ -220,7 +229,7 @@ class Crops:
         piece = sensor.with_jitter(piece, how.jitter, rng) if how.jitter else piece
         wide = sensor.with_other_fields(piece, self.inputs.optional, how.hide, rng)
         piece = maybe(self._middle(wide), (how.repeats, sensor.with_repeats))
-        shift = rng.uniform(0, 1000 * wide.voxel, 3)  # against the grid
+        shift = rng.uniform(0, 1000 * wide.voxel, 3)  # a random offset from the voxel grid
         return wide.moved(wide.points + shift), piece.moved(piece.points + shift)
 
     def _radius(self, rng: np.random.Generator) -> float:
@@ -236,7 +245,7 @@ class Crops:
         return stock
 
     def _real(self, rng: np.random.Generator) -> Piece:
-        """Half the time, a class is drawn for the middle."""
+        """Cut a piece from a real scan, half the time around a class drawn at random."""
         stock = self._any_stock(rng)
         centre = int(rng.integers(len(stock.points)))
         if stock.centres and rng.random() < 0.5:
@@ -289,7 +298,10 @@ class Crops:
 
 
 def _ignored_if_groundless(piece: Piece) -> Piece:
-    """With hardly any ground in sight, nothing tells a roof or a lake from a field."""
+    """Ignore the labels of roofs and water in a piece that has almost no ground.
+
+    Without ground in sight, nothing tells a roof or a lake from a field.
+    """
     is_level = piece.may_be(las.BUILDING) | piece.may_be(las.WATER)
     if not is_level.any():
         return piece

@@ -14,14 +14,14 @@ from gridproj.features.fields import NORMALS, normals
 from gridproj.inference.parts import PartModel
 from gridproj.labels import Labels
 
-_TRIED = 12  # shapes of a category
-_AGREED = 0.7  # the share of their points; with less, the codes are the same only by chance
-_ENOUGH = 100  # shapes, to tell the pose that all share
+_TRIED = 12  # the number of shapes tried from each category
+_AGREED = 0.7  # the accuracy above which the codes are taken to mean the same parts
+_ENOUGH = 100  # the number of shapes used to find the pose that aligned shapes share
 _ODDEST = 0.02  # the share of the shapes that may be called unknown
 
 
 def known_kinds(base: PartModel, shapes: ShapeSet) -> dict[str, str]:
-    """The model's name for each category whose codes it gives already."""
+    """Map each category that the base model already labels correctly to its name in that model."""
     kinds = {}
     for place, (name, codes) in enumerate(shapes.labels.categories.items()):
         some = [shape for shape in shapes.shapes if shape.category == place][:_TRIED]
@@ -36,7 +36,7 @@ def known_kinds(base: PartModel, shapes: ShapeSet) -> dict[str, str]:
 
 
 def with_names(base: PartModel, shapes: ShapeSet, kinds: dict[str, str]) -> ShapeSet:
-    """The parts of the known categories take the model's names, if they have only numbers."""
+    """Give the parts of known categories the base model's names, if they have only numbers."""
     old, names = shapes.labels, dict(shapes.labels.names)
     for code in (code for name in kinds for code in old.categories[name]):
         if names[code] == str(code):
@@ -46,15 +46,15 @@ def with_names(base: PartModel, shapes: ShapeSet, kinds: dict[str, str]) -> Shap
 
 class StoodUp(NamedTuple):
     shapes: ShapeSet
-    """Each is turned to face as the model's own did."""
+    """The shapes, each rotated into the pose of the base model's training data."""
     up: str
-    """The axis that most had up."""
+    """The axis that pointed up in most of the shapes."""
     probability: float
-    """The model gives nearly all of them at least this, for their category."""
+    """The probability of their category that all but 2% of the shapes reach."""
 
 
 def stood_up(base: PartModel, shapes: ShapeSet, kinds: dict[str, str], aligned: bool) -> StoodUp:
-    """Shapes that are `aligned` all get the most typical of their rotations."""
+    """Rotate shapes into the base model's pose; `aligned` ones share one rotation."""
     names = [kinds[name] for name in shapes.labels.categories]
     some = shapes.shapes[:: 1 + len(shapes.shapes) // _ENOUGH if aligned else 1]
     found = [base.pose_of(shape.points, names[shape.category]) for shape in some]

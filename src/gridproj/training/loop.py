@@ -32,8 +32,9 @@ from gridproj.training.run import Run
 Batch = dict[str, Any]
 Reporter = Callable[[float, dict[str, float] | None], None]
 
-_WARM_UP, _DECAY = 0.02, 0.7  # shares of the run, at its start and at its end
-_LOG_ROWS = 50  # at least
+# the shares of the run in which the learning rate warms up, and decays
+_WARM_UP, _DECAY = 0.02, 0.7
+_LOG_ROWS = 50  # the fewest rows in a run's log
 _CHECKPOINT_SECONDS = 60
 
 
@@ -43,7 +44,7 @@ class Task(Protocol):
 
     @property
     def network(self) -> PartNetwork | ScanNetwork:
-        """The one that the model runs."""
+        """The network that the model runs."""
 
     @property
     def trained(self) -> nn.Module:
@@ -51,32 +52,32 @@ class Task(Protocol):
 
     @property
     def fingerprint(self) -> str:
-        """Tells this data from other data, so that a run is not resumed on the wrong kind."""
+        """A summary of the data's size and labels, so that a run is not resumed on other data."""
 
     @property
     def checksum(self) -> int:
-        """Of the labels and the points themselves."""
+        """A checksum of the data's labels and some of its points."""
 
     def summary(self) -> list[str]:
-        """Lines on the split and the classes."""
+        """Lines of text that describe the split and the classes."""
 
     def outer_layers(self) -> list[nn.Module]:
-        """The heads and the tables of embeddings, which Muon does not suit."""
+        """The output heads and embedding tables, which Muon does not suit."""
 
     def __len__(self) -> int:
-        """The samples in an epoch."""
+        """The number of samples in an epoch."""
 
     @property
     def batches(self) -> Callable[[int, float], Batch]:
-        """Gives this rank's share of a step's samples, from the step and the share of the run done.
+        """A function from the step and the share of the run done to this rank's part of the batch.
 
-        The loader's workers are sent this, so it holds no model.
+        It is sent to the loader's workers, so it must not hold the model.
         """
 
     def loss(self, batch: Batch) -> Tensor: ...
 
     def validate(self) -> dict[str, Any] | None:
-        """Scores, with the main one as "score", if there is data to validate on."""
+        """The validation scores, with the main one as "score", or None without validation data."""
 
 
 class _Batches(Dataset[Batch]):
@@ -88,7 +89,7 @@ class _Batches(Dataset[Batch]):
 
 
 class _Loop(lightning.LightningModule):
-    """One endless epoch, paced by the share of its budget that is spent."""
+    """Trains as one endless epoch, scheduled by the share of the budget that is spent."""
 
     def __init__(self, task: Task, settings: Training, run: Run, report: Reporter | None) -> None:
         super().__init__()
@@ -166,7 +167,8 @@ class _Loop(lightning.LightningModule):
     def on_train_batch_end(self, *_: Any) -> None:
         before, now = self.done, time.monotonic()
         self.steps, self.seconds, self.clock = self.steps + 1, self.seconds + now - self.clock, now
-        self.seconds = ranks.gather(self.seconds)[0]  # all validate, save and stop at the same step
+        # so that all ranks validate, save and stop at the same step
+        self.seconds = ranks.gather(self.seconds)[0]
 
         def passed(marks: int) -> bool:
             return int(before * marks) < int(self.done * marks)
@@ -260,7 +262,8 @@ def _run_trainer(loop: _Loop, run: Run) -> None:
     machine.keep_compiled_kernels()
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="lightning")  # advice on loops unlike this one
+        # its advice does not apply to this loop
+        warnings.filterwarnings("ignore", module="lightning")
         on_gpu, is_shared = torch.cuda.is_available(), ranks.count() > 1
         trainer = lightning.Trainer(
             accelerator="cuda" if on_gpu else "cpu",
@@ -280,9 +283,10 @@ def _run_trainer(loop: _Loop, run: Run) -> None:
         on_ctrl_c = signal.getsignal(signal.SIGINT)
         try:
             trainer.fit(loop, ckpt_path=run.checkpoint if run.saved else None)
-        except SIGTERMException:  # whose status is 0
+        except SIGTERMException:  # it would exit with status 0
             raise SystemExit(128 + signal.SIGTERM) from None
-        except SystemExit as stop:  # Lightning makes one of Ctrl-C, which it then ignores
+        # Lightning turns Ctrl-C into SystemExit, and then ignores SIGINT
+        except SystemExit as stop:
             if not isinstance(stop.__context__, KeyboardInterrupt):
                 raise
             signal.signal(signal.SIGINT, on_ctrl_c)

@@ -12,7 +12,7 @@ from gridproj.labels import IGNORED
 def class_loss(
     logits: Tensor, truth: Tensor, allowed: Tensor, weights: Tensor, iou_weight: float
 ) -> Tensor:
-    """-log of the probability of what a label allows, plus one less a soft mIoU.
+    """Cross-entropy over the classes that each label allows, plus `iou_weight` * (1 - soft mIoU).
 
     Args:
         logits: (n, classes).
@@ -31,14 +31,14 @@ def class_loss(
             for x in (own, 1.0)
         )
         false = ((probabilities - right) * counted).sum(1)
-        share = true / (true + 20)  # a class with a few points here says little
+        share = true / (true + 20)  # classes with few points in the batch weigh less
         missed = 1 - both / (true + false + 1)
         loss = loss + iou_weight * (missed * share).sum() / share.sum().clamp(min=1)
     return loss
 
 
 def part_loss(logits: Tensor, labels: Tensor, parts: Tensor, iou_weight: float) -> Tensor:
-    """Cross-entropy, plus one less a soft form of each shape's mIoU. Ignored points add nothing.
+    """Cross-entropy plus `iou_weight` * (1 - each shape's soft mIoU). Ignored points add nothing.
 
     Args:
         logits: (B, N, P), among each shape's parts.
@@ -64,7 +64,7 @@ def pose_loss(found: Mapping[str, Tensor], truth: Mapping[str, Tensor]) -> Tenso
     Args:
         found: what `PartNetwork.recognise` gives.
         truth: `category` (B,), or -1 for none; `pose` (B,); `correction` (B, 3, 3); and
-            `weights` (3,), of the rows of that.
+            `weights` (3,), for the rows of the correction.
     """
     logits, is_known = found["logits"], truth["category"] >= 0
     pair = truth["category"] * logits.shape[2] + truth["pose"]

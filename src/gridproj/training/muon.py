@@ -12,7 +12,7 @@ from torch import Tensor
 
 _MOMENTUM = 0.93
 _POLYNOMIAL = (3.4445, -4.775, 2.0315)  # five rounds of it take every singular value near 1
-_RATE = 10 / 3  # times Adam's: an orthogonal step is smaller than one of signs
+_RATE = 10 / 3  # Muon's rate over Adam's, since an orthogonal step is smaller than a sign step
 
 
 class Muon(torch.optim.AdamW):
@@ -62,4 +62,4 @@ class Muon(torch.optim.AdamW):
         torch._foreach_mul_(weights, 1 - rate * decay)
         torch._foreach_sub_(weights, changes, alpha=rate * max(tall, 1) ** 0.5)
         for weight in weights:
-            weight.grad = None  # so that AdamW passes over it
+            weight.grad = None  # so that AdamW skips it

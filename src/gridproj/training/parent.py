@@ -15,11 +15,12 @@ if TYPE_CHECKING:
     from gridproj.training.loop import Task
 
 _CATEGORIES, _RECOGNISERS = "unet.category.", ("recogniser.head.", "pose_net.head.")
-_UNKNOWN = "pose_net.unknown."  # it gains the rows of the categories that the data lacks
+# this layer gains the rows of the parent's categories that the data lacks
+_UNKNOWN = "pose_net.unknown."
 
 
 def parent_facts(name: str, base: Model) -> dict[str, Any]:
-    """What it records of that one."""
+    """The name, fingerprint and licence terms that a fine-tuned model records of its parent."""
     terms = (base.facts.get("parent") or {}).get("terms")
     if name in store.recipes():
         use = "non-commercial use only" if store.is_for_research(name) else "MIT, with credit"
@@ -28,7 +29,9 @@ def parent_facts(name: str, base: Model) -> dict[str, Any]:
 
 
 def take_weights(task: Task, base: Model, new_classes: bool, kinds: Mapping[str, str]) -> None:
-    """A layer with a row for each class or category takes the rows of those that both have.
+    """Copy the base model's weights into the task's network.
+
+    A layer with a row for each class or category takes only the rows that both models have.
 
     Args:
         kinds: the base's names for any of the task's categories.
@@ -62,7 +65,7 @@ def take_weights(task: Task, base: Model, new_classes: bool, kinds: Mapping[str,
 
 
 def _rows(name: str, model: Model, kinds: Mapping[str, str]) -> list[Hashable]:
-    """What each row of such a layer stands for."""
+    """The class, category or (category, pose) that each row of the layer `name` stands for."""
     categories = [kinds.get(each, each).lower() for each in model.labels.categories]
     if name.startswith(_RECOGNISERS):
         return [(each, pose) for each in categories for pose in range(len(model.settings.poses))]

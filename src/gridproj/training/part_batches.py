@@ -17,12 +17,13 @@ from gridproj.training.clutter import clutter
 from gridproj.training.pose_views import pose_views
 from gridproj.training.recipe import PartRecipe
 
-_HIDDEN = 0.15  # of the shapes go without their optional fields
-_BORROWED = 0.2  # of the points take their hints from a neighbour, where the U-Net saw them all
+_HIDDEN = 0.15  # the share of the shapes whose optional fields are hidden
+# If the U-Net saw every point, this share of them take a neighbour's hints instead of their own.
+_BORROWED = 0.2
 
 
 class _Drawn(NamedTuple):
-    """A training shape as it comes this time."""
+    """One random draw of a training shape."""
 
     points: NDArray[Any]
     fields: NDArray[np.float32]
@@ -33,8 +34,11 @@ class _Drawn(NamedTuple):
 
 
 class PartBatches:
-    """A batch has `shapes` for the U-Net, `points` for the point head, and `views` for the
-    recogniser, each if that part learns. The shapes that it is given have the axis `up` up."""
+    """Makes the batches of a model of parts, from shapes whose up axis is `up`.
+
+    A batch has `shapes` for the U-Net, `points` for the point head and `views` for the recogniser,
+    each only if that network is trained.
+    """
 
     def __init__(
         self, shapes: ShapeSet, up: str, settings: PartSettings, recipe: PartRecipe
@@ -103,7 +107,7 @@ class PartBatches:
         return {"shapes": shapes, "labels": points.pop("labels"), "points": points}
 
     def _for_point_head(self, drawn: _Drawn, number: int) -> dict[str, NDArray[Any]]:
-        """As many points as the U-Net saw, from the whole shape."""
+        """The point head's inputs, for as many points as the U-Net saw, from the whole shape."""
         sample, rng, count = drawn.sample, drawn.rng, len(drawn.sample.rows)
         rows = np.resize(rng.choice(len(drawn.points), min(len(drawn.points), count), False), count)
         if len(drawn.points) < 2 * len(sample.fine):  # most are in the sample, and need no search
@@ -122,7 +126,7 @@ class PartBatches:
         }
 
     def _for_recogniser(self, drawn: list[_Drawn]) -> dict[str, NDArray[Any]]:
-        """An aligned shape's pose is what the recogniser must find, so that stays as it is."""
+        """The recogniser's views. `rotate` and `tilt` would hide an aligned shape's pose."""
         still = {"rotate": 0, "tilt": 0} if self.settings.aligned else {}
         samples, categories = [], []
         for each in drawn:
@@ -143,7 +147,7 @@ class PartBatches:
         return Sample.of(points, count, 0, rng)
 
     def _shape_at(self, place: int) -> int:
-        """Each epoch visits every shape in proportion to its weight, in a new order."""
+        """The shape for sample number `place`. An epoch visits shapes by weight, in a new order."""
         epoch, within = divmod(place, count := len(self.shapes.shapes))
         if epoch != self._epoch[0]:
             rng = np.random.default_rng([self.recipe.training.seed, 1, epoch])

@@ -30,11 +30,14 @@ from gridproj.training.part_batches import PartBatches
 from gridproj.training.recipe import PartRecipe
 
 _RECOGNISER_WEIGHT = 0.3
-_MOST_DETAIL = 16  # times the points that the U-Net sees
+_MOST_DETAIL = 16  # the largest default `inputs.detail`, as a multiple of `projection.points`
 
 
 class PartTask:
-    """With a `base` that knows all the data's categories, it keeps that one's way of posing."""
+    """The `Task` for a model of parts.
+
+    If a `base` model knows all the data's categories, its recogniser is kept and poses the shapes.
+    """
 
     def __init__(
         self,
@@ -96,7 +99,7 @@ class PartTask:
                 others=others * old.any_pose,
             )
             settings = dataclasses.replace(settings, up=own_up, aligned=True, recogniser=fixed)
-            # The recipe's axes are those of the files, which the shapes have now left.
+            # The recipe's axes are those of the files, and no longer apply to the rotated shapes.
             still = dataclasses.replace(recipe.augmentation, rotate=0, mirror="")
             recipe, up = dataclasses.replace(recipe, augmentation=still), settings.network_up
             self._is_posed_by_base = True
@@ -162,7 +165,7 @@ class PartTask:
 
 
 def _completed(recipe: PartRecipe, shapes: ShapeSet) -> PartInputs:
-    """The recipe's inputs, with what it leaves to the data."""
+    """The recipe's inputs, with unset `fields` and `detail` filled in from the data."""
     inputs = recipe.inputs
     if inputs.fields is None:
         optional = dict.fromkeys([*inputs.optional, *shapes.usual_fields()])

@@ -1,4 +1,4 @@
-"""A shape in random poses, with what a recogniser should say of each."""
+"""Puts shapes in random poses, with the recogniser's target for each."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from gridproj.training.clutter import random_rotation
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_UP_WEIGHT, _OTHER_WEIGHT = 6.0, 1.5  # of the errors in the rows of a correction
+# the loss weights of a correction's up row, and of its other rows
+_UP_WEIGHT, _OTHER_WEIGHT = 6.0, 1.5
 
 
 def pose_views(
@@ -25,7 +26,7 @@ def pose_views(
     settings: PartSettings,
     rngs: list[np.random.Generator],
 ) -> dict[str, NDArray[Any]]:
-    """`points` for `PartNetwork.recognise`, and the truth for `pose_loss`, of upright samples."""
+    """Rotate upright samples at random, for the recogniser and for `pose_loss`."""
     poses, count, axis = settings.poses, settings.recogniser.views, AXES.index(settings.network_up)
     tables, rotations = [], []
     for sample, rng in zip(samples, rngs, strict=True):
@@ -51,7 +52,7 @@ def pose_views(
 
 
 def _any_rotation(sample: Sample, settings: PartSettings, rng: np.random.Generator) -> NDArray[Any]:
-    """The poses in which files come, and those that the search for a pose passes through."""
+    """Draw a rotation like those that files come in, or that the pose search passes through."""
     poses, up, kind = settings.poses, settings.network_up, rng.random()
     if not settings.recogniser.any_pose:
         return np.asarray(rng.choice(poses))

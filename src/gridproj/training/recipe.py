@@ -28,7 +28,8 @@ else:
 
 BUILT_IN = built_in_recipes()
 _SCAN_NETWORKS = ("mugnet", "pyramid")
-# For scans, the features change little, so that they still serve the old classes.
+# Fine-tuning's defaults. For scans the rate is low, so that the features still serve the old
+# classes.
 _FINE_TUNING = {"scans": {"rate": 4e-4, "head_boost": 50}, "parts": {"rate": 1e-3}}
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -190,7 +191,7 @@ def load_recipe(
     base: dict[str, Any] | None = None,
     earlier: dict[str, Any] | None = None,
 ) -> Recipe:
-    """Read and check a recipe, with `settings` such as "training.minutes=10" laid over it.
+    """Read and check a recipe, with `settings` such as "training.minutes=10" overriding it.
 
     Args:
         base: the description and the facts of a model to start from, whose architecture replaces
@@ -240,7 +241,7 @@ def _take_architecture(tables: dict[str, Any], base: dict[str, Any]) -> None:
     if base["task"] == "parts":
         _take_inputs_of_parts(tables, base)
         return
-    # These two are not architecture, so they are for the recipe to say.
+    # partition.share and inputs.spacing are not architecture, so the recipe sets them.
     share = dict(tables.get("partition", {})).get("share", Partition.share)
     tables["partition"] = base["partition"] | {"share": share}
     tables["inputs"] = base["inputs"] | {"spacing": dict(tables.get("inputs", {})).get("spacing")}
@@ -251,7 +252,7 @@ def _take_architecture(tables: dict[str, Any], base: dict[str, Any]) -> None:
 
 
 def _take_inputs_of_parts(tables: dict[str, Any], base: dict[str, Any]) -> None:
-    """The default network can gain fields if it has none, since their layers start at zero."""
+    """Take the base model's fields. A PatchUNet with none may gain some, as they start at zero."""
     own = {key: list(base["inputs"][key] or ()) for key in ("fields", "optional")}
     if any(own.values()) or base["network"]["kind"] != "patch":
         stated = tables.get("inputs", {})
@@ -264,7 +265,7 @@ def _take_inputs_of_parts(tables: dict[str, Any], base: dict[str, Any]) -> None:
 
 
 def _settle_kind(tables: dict[str, Any]) -> None:
-    """Where the network's kind is not stated, the other tables tell scans from objects."""
+    """Fill in a missing `network.kind`, if the other tables show it is for scans or objects."""
     network = tables.setdefault("network", {})
     if not isinstance(network, dict) or "kind" in network:
         return

@@ -1,4 +1,4 @@
-"""Fine-tuning a model of scans without unlearning what the new data lacks."""
+"""Rehearsal: fine-tuning a model of scans without forgetting the classes that new data lacks."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from gridproj.nn.scan_network import ScanNetwork
 from gridproj.training.crops import Cropping
 
 _MOST_POINTS = 3000
-_FEW = 50  # voxels of a class in a batch, below which it weighs no more
+_FEW = 50  # added to each class's voxel count, to cap the weight of a very rare class
 
 
 def extended(base: ScanModel, labels: Labels, las_codes: bool) -> Labels | None:
-    """The model's classes and then the data's new ones, unless its codes mean other things."""
+    """The base model's labels and then the data's new ones, or None if their codes conflict."""
     old = base.labels.names
     named = {code: name for code, name in labels.names.items() if name != str(code)}
     shared = old.keys() & labels.names.keys()
@@ -33,7 +33,7 @@ def extended(base: ScanModel, labels: Labels, las_codes: bool) -> Labels | None:
 
 
 def for_rehearsal(cropping: Cropping) -> Cropping:
-    """Generated scenes, of every density and with every fault."""
+    """Cropping that gives only generated scenes, with varied density, noise and hidden fields."""
     changes: dict[str, Any] = {
         "generated": 1.0,
         "thin": 0.005,
@@ -45,7 +45,7 @@ def for_rehearsal(cropping: Cropping) -> Cropping:
 
 
 class Teacher:
-    """The model as it was. Its classes are the first of the new one's, in the same order."""
+    """A frozen copy of the base model, whose classes come first among the new model's."""
 
     def __init__(self, base: ScanModel) -> None:
         network = TorchRuntime.load(base.settings, base.labels, base.runtime.weights()).network
@@ -54,7 +54,10 @@ class Teacher:
 
     @torch.no_grad()
     def logits(self, batch: Mapping[str, Any], graph: Mapping[str, Tensor] | None) -> list[Tensor]:
-        """Of the context's voxels, if any; then of the finest, unless MuGNet lacks its graph."""
+        """The logits of the context's voxels, if there is a context, and then of the finest.
+
+        With MuGNet, the latter are left out if `graph` is None.
+        """
         self.network.to(batch["truth"].device)
         arrays, found = dict(batch["pyramid"]), []
         if "context" in batch:
@@ -71,7 +74,7 @@ class Teacher:
 
 
 def agreement_loss(logits: Tensor, taught: Tensor, is_generated: Tensor, on_real: float) -> Tensor:
-    """The divergence from the teacher's probabilities.
+    """The weighted KL divergence between the teacher's probabilities and the student's.
 
     A generated scene has none of the new classes. In a real one, only the old ones are compared.
 
@@ -83,7 +86,8 @@ def agreement_loss(logits: Tensor, taught: Tensor, is_generated: Tensor, on_real
     own = torch.where(
         is_generated[:, None], logits.log_softmax(1)[:, :known], logits[:, :known].log_softmax(1)
     )
-    # A new class takes first from those that look like it, and those are rarely the commonest.
+    # Weight rare classes up: a new class takes first from those that look like it, which are seldom
+    # the commonest.
     classes = wanted.argmax(1)
     counts = wanted.new_zeros(known).index_add(0, classes, is_generated.float())
     rarity = (counts.sum() / (counts + _FEW)).sqrt()

@@ -20,7 +20,7 @@ _FREE_TO_CHANGE = ("minutes", "epochs", "threads", "workers", "validations", "su
 
 
 class Run(TorchCheckpointIO):
-    """Refuses at once a folder whose contents training would spoil."""
+    """A run's folder. It refuses at once a folder whose contents training would overwrite."""
 
     def __init__(self, folder: Path, overwrite: bool) -> None:
         self.folder, self.recipe = folder, dict[str, Any]()
@@ -49,11 +49,11 @@ class Run(TorchCheckpointIO):
 
     @property
     def earlier_recipe(self) -> dict[str, Any] | None:
-        """That of a run which an earlier release began, with other defaults than today's."""
+        """The saved recipe if an earlier release, with other defaults, began the run; else None."""
         return self.saved["recipe"] if self.saved and self.saved.get("is_migrated") else None
 
     def follow(self, recipe: dict[str, Any], parent: dict[str, Any] | None) -> None:
-        """Take a recipe and a model to start from, unless the run so far has had others."""
+        """Set the recipe and the parent model, or raise if the checkpoint had others."""
         before = self.saved.get("parent", parent) if self.saved else parent
         if (before or {}).get("fingerprint") != (parent or {}).get("fingerprint"):
             raise self.refusal(f"it was started from {before['name'] if before else 'no model'}")
@@ -73,7 +73,7 @@ class Run(TorchCheckpointIO):
         return self.saved
 
     def save_checkpoint(self, checkpoint: dict[str, Any], *args: Any, **kwargs: Any) -> None:
-        data = io.BytesIO()  # torch would turn a full disk's OSError into a riddle
+        data = io.BytesIO()  # torch would turn a full disk's OSError into an obscure error
         own = {"format_version": VERSION, "recipe": self.recipe, "parent": self.parent}
         torch.save(checkpoint | own | {"is_migrated": self.earlier_recipe is not None}, data)
         with atomic_output(self.checkpoint, overwrite=True) as file:

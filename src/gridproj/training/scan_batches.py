@@ -15,11 +15,11 @@ from gridproj.training.machine import padded
 from gridproj.training.recipe import ScanRecipe
 from gridproj.voxels import Voxels
 
-_LINKS = 3  # of each voxel's, in the contrastive loss
+_LINKS = 3  # how many of each voxel's links the contrastive loss uses
 
 
 class Grid:
-    """What the partition needs of a piece. Neither the loader nor Lightning moves a plain object.
+    """A piece's voxels and targets, for the partition. As a plain object, it stays on the CPU.
 
     Attributes:
         links: (2, e), some pairs of neighbours whose classes are both certain.
@@ -37,7 +37,10 @@ class Grid:
 
 
 class ScanBatches:
-    """With `rehearsal`, each real piece is joined by a generated one whose labels are ignored."""
+    """Makes the batches of a model of scans.
+
+    With `rehearsal`, each real piece is followed by a generated one whose labels are ignored.
+    """
 
     def __init__(
         self, crops: Crops, rehearsal: Crops | None, settings: ScanSettings, recipe: ScanRecipe
@@ -62,7 +65,8 @@ class ScanBatches:
                 places = context.voxels.centres
             fine.append(pyramid.point_pyramid(middle.points, middle.fields, places, inputs, 1))
             truth.append(np.empty(len(fine[-1].voxels), np.int64))
-            truth[-1][fine[-1].voxels.of_point] = middle.truth  # any one point speaks for a voxel
+            # a voxel takes the target of any one of its points
+            truth[-1][fine[-1].voxels.of_point] = middle.truth
 
         batch: dict[str, Any] = {"pyramid": _joined(fine)}
         batch["truth"], batch["is_rehearsed"] = self._labelled(truth)
@@ -84,14 +88,14 @@ class ScanBatches:
         return batch
 
     def _labelled(self, truths: list[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        """The pieces' targets end to end, and which of their voxels are there for rehearsal."""
+        """The pieces' concatenated targets, and a mask of the voxels that are for rehearsal."""
         is_second = (np.arange(len(truths)) % 2 == 1).repeat([len(each) for each in truths])
         is_rehearsed = is_second & (self.rehearsal is not None)
         return np.where(is_rehearsed, IGNORED, np.concatenate(truths)), is_rehearsed
 
 
 def _joined(pyramids: list[pyramid.Pyramid]) -> dict[str, NDArray[Any]]:
-    """No true row names one of the padding, so that changes no result."""
+    """Join pyramids and pad their arrays. No real row refers to the padding."""
     return {name: padded(table) for name, table in pyramid.joined(pyramids).items()}
 
 

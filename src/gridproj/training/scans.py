@@ -35,14 +35,15 @@ from gridproj.training.scan_batches import ScanBatches
 from gridproj.training.survey import Survey
 from gridproj.training.targets import Targets
 
-_MOST_WEIGHT = 30  # of a rare class, in times the commonest's
-_VALIDATED = 200  # scans at most
-_AGREEMENT, _AGREEMENT_ON_REAL = 2.0, 0.05  # the weight of the teacher, and its share on real data
-_SIDE_WEIGHT = 0.5  # of each loss on a guess that is not the final one
+_MOST_WEIGHT = 30  # the largest weight of a rare class, relative to the commonest
+_VALIDATED = 200  # the most scans that are scored in validation
+# the weight of the teacher's loss, and of real voxels in it relative to generated ones
+_AGREEMENT, _AGREEMENT_ON_REAL = 2.0, 0.05
+_SIDE_WEIGHT = 0.5  # the weight of each auxiliary loss
 
 
 class ScanTask:
-    """It keeps the classes of a `base` model and adds any new ones, if the codes agree."""
+    """The `Task` for a model of scans. It keeps a `base` model's classes if the codes agree."""
 
     def __init__(self, recipe: ScanRecipe, root: Path, base: ScanModel | None = None) -> None:
         self.recipe, self.survey = recipe, Survey.of(_training_scans(root, recipe.data))
@@ -85,13 +86,13 @@ class ScanTask:
         self.model = ScanModel(labels, settings, TorchRuntime(self.network))
         self.trained = nn.ModuleDict({"model": self.network})
         if settings.has_superpoints:
-            # Guessing classes from its own features teaches the embedder sooner than borders alone.
+            # An auxiliary classifier trains the embedder faster than the contrastive loss alone.
             self.trained["head"] = nn.Linear(self.network.width, len(learned.names))
         self.allowed = torch.from_numpy(self.targets.allowed).float()
         self.weights = torch.from_numpy(self._weights()).float()
 
     def _counts(self) -> NDArray[np.float64]:
-        """The points that surely have each class."""
+        """The number of training points that certainly have each class."""
         counts = np.zeros(self.targets.allowed.shape[1])
         for code, count in self.survey.counts.items():
             if (target := self.targets.any_of([code])) != IGNORED:
@@ -117,7 +118,7 @@ class ScanTask:
         return [*lines, f"the codes are taken to be {meaning}; set data.las_codes to change this"]
 
     def _weights(self) -> NDArray[np.float64]:
-        """Of each target. A set of classes weighs as little as the commonest in it."""
+        """The loss weight of each target. A set of classes gets that of its commonest class."""
         counts = self._counts()
         rarity = np.where(counts > 0, counts.max() / counts.clip(min=1), 1)
         weights = (rarity**self.recipe.loss.balance).clip(max=_MOST_WEIGHT)
@@ -165,7 +166,7 @@ class ScanTask:
     def _superpoint_losses(
         self, batch: Batch, features: Tensor, embedding: Tensor, logits: Tensor
     ) -> tuple[list[Tensor], Tensor, dict[str, Tensor] | None]:
-        """The losses, the best logits that there are yet, and the graph if MuGNet has begun."""
+        """The losses, the logits of the last stage that ran, and the graph once MuGNet trains."""
         truth, device = batch["truth"], batch["truth"].device
         losses, graph = [_SIDE_WEIGHT * self._loss(logits, truth)], None
         with_mugnet = batch["with_mugnet"] and self.network.mugnet is not None
@@ -187,7 +188,7 @@ class ScanTask:
     def _partitioned(
         self, batch: Batch, embedding: NDArray[np.float32], with_graphs: bool
     ) -> tuple[list[Any], list[Any]]:
-        """Each piece's weights for its links, and its graph. A GPU waits for this."""
+        """Partition each piece on the CPU, while a GPU waits. Returns link weights and graphs."""
         grids, partition = batch["grids"], self.recipe.partition
         vectors = np.split(embedding, np.cumsum([len(grid.voxels) for grid in grids])[:-1])
         pushes: list[Any] = [None] * len(grids)
@@ -207,7 +208,7 @@ class ScanTask:
     def validate(self) -> dict[str, Any] | None:
         if self.val is None:
             return None
-        # An odd scan must not end a run.
+        # Turn off the checks of spacing and up axis, so that an odd scan cannot end a run.
         inputs = dataclasses.replace(self.model.settings.inputs, spacing=None)
         settings = dataclasses.replace(self.model.settings, inputs=inputs, flat=False)
         lenient = ScanModel(self.model.labels, settings, self.model.runtime)
@@ -228,7 +229,10 @@ def _training_scans(root: Path, data: ScanData) -> ScanSet:
 
 
 def _inherited(own: ScanSettings, base: ScanSettings, recipe: ScanRecipe) -> ScanSettings:
-    """With the rules and the meaning of the base's codes, and for any spacing that either takes."""
+    """Take the base model's rules and `las_codes`, and a spacing range that covers both models.
+
+    Whatever the recipe sets itself takes precedence.
+    """
     spacings = [*(own.inputs.spacing or ()), *(base.inputs.spacing or ())]
     spacing = recipe.inputs.spacing or (min(spacings), max(spacings))
     las_codes = base.las_codes if recipe.data.las_codes is None else recipe.data.las_codes

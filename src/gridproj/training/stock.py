@@ -18,17 +18,17 @@ from gridproj.labels import IGNORED
 from gridproj.training.augment.piece import Piece
 from gridproj.training.targets import Targets
 
-_CENTRES = 1000  # remembered for each target
-_CELL = 0.6  # of the context's finest side: a cell's lowest point stands for it there
+_CENTRES = 1000  # the most candidate centres kept for each target
+_CELL = 0.6  # a cell's side, as a share of the context's finest voxel side
 
 
 class Stock:
-    """Its points are sorted into cells, the lowest first, and the cells are sorted by x.
+    """One scan, with its points grouped into cells, lowest first, and the cells sorted by x.
 
     Attributes:
-        origin: where that of the file lies among its points.
-        density: the points over a square metre of the area that has any.
-        centres: some rows of each target that is one class alone.
+        origin: the position of the file's origin, in the coordinates of `points`.
+        density: the points per square metre of occupied area.
+        centres: for each single-class target, some rows that a piece can be centred on.
     """
 
     def __init__(
@@ -73,9 +73,10 @@ class Stock:
     def cut(
         self, centre: int, kept: float, points: int, radius: float, rng: np.random.Generator
     ) -> Piece:
-        """Around a row, with a share of the points kept.
+        """Cut a piece around the row `centre`, keeping the share `kept` of the points.
 
-        It has about `points` in its middle, and then out to `radius` only each cell's lowest.
+        Its middle has about `points` points. From there out to `radius`, it has only the lowest
+        kept point of each cell.
         """
         origin = self.points[centre]
         reach = max(radius, 2 * math.sqrt(points / (kept * self.density)), 2 * self.side)

@@ -1,4 +1,4 @@
-"""One look at the training scans, for all that a model of them needs to know beforehand."""
+"""Reads the training scans once, to find their classes, spacing and fields before training."""
 
 from __future__ import annotations
 
@@ -19,8 +19,9 @@ from gridproj.labels import MOST_CODES, Labels
 from gridproj.terrain import evident_up
 from gridproj.voxels import point_spacing
 
-_SURVEYED = 100  # scans, where the classes are known beforehand
-_DENSER, _SPARSER = 5, 2.5  # than any training scan, that a model still takes
+_SURVEYED = 100  # the most scans that are read, if the classes are known beforehand
+# a model accepts a spacing this many times finer, or coarser, than any training scan's
+_DENSER, _SPARSER = 5, 2.5
 
 
 @dataclass
@@ -28,11 +29,11 @@ class Survey:
     scans: ScanSet
     sizes: dict[Path, int] = field(default_factory=dict)
     counts: Counter[int] = field(default_factory=Counter)
-    """The points that surely have each code."""
+    """The number of points that certainly have each code."""
     possible: set[int] = field(default_factory=set)
-    """The codes that any point may have."""
+    """Every code that some point has, or that its label allows."""
     checksum: int = 0
-    """Of the labels and some of the points, and of the size and time of any scan not read."""
+    """A checksum of the labels and some points, and of the size and time of each unread scan."""
     spacings: list[float] = field(default_factory=list)
     common_fields: tuple[str, ...] = (*COLOUR, "intensity")
     las_votes: list[bool] = field(default_factory=list)
@@ -71,7 +72,7 @@ class Survey:
 
     @property
     def las_codes(self) -> bool:
-        """As the recipe says; or the name of code 2, if it has one; or else most scans."""
+        """Whether the codes are LAS's: by the recipe, else by code 2's name, else by most scans."""
         data, names = self.scans.data, self.scans.names
         if data.las_codes is not None:
             return data.las_codes
@@ -88,7 +89,7 @@ class Survey:
         return float(np.mean(list(self.sizes.values())))
 
     def check_val(self, val: ScanSet, inherited: Iterable[int], las_codes: bool) -> None:
-        """Refuse now what would fail, or mislead, only at the first validation."""
+        """Refuse validation data now that would later fail or give misleading scores."""
         if both := {*val.paths} & {*self.scans.paths}:
             raise ValueError(f"{min(both)}: it is in val, but data.train matches it too")
         known = {*self.possible, *inherited, *val.data.unscored}
@@ -118,7 +119,7 @@ class Survey:
         return Labels(names, {"scan": list(names)}, list(self.scans.ignored))
 
     def completed(self, inputs: ScanInputs) -> ScanInputs:
-        """With the defaults worked out."""
+        """Fill in the unset `voxel`, `fields` and `spacing` from the training scans."""
         spacings = self.spacings or [1.0]
         found = tuple(name for name in self.common_fields if name not in inputs.optional)
         taken = _rounded(min(spacings) / _DENSER), _rounded(max(spacings) * _SPARSER)

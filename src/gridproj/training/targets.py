@@ -1,4 +1,4 @@
-"""What a network is asked to say of a point: any one of a set of classes."""
+"""Training targets. A target is a set of classes, any one of which is a correct prediction."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from gridproj.labels import IGNORED, Labels
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# For a generated point of each LAS class, what to ask: the first of these sets that a model has.
+# The target for a generated point of each LAS class is the first of these sets that a model has.
 _STAND_INS: dict[int, list[tuple[int, ...]]] = {
     las.OTHER: [(las.OTHER,)],
     las.GROUND: [(las.GROUND,)],
@@ -33,10 +33,10 @@ class Targets:
     Args:
         learned: the network's classes.
         banded: other codes, each with the class that it is a band of.
-        sets: the codes that each vague label stands for.
+        sets: the codes that each label of several classes stands for.
 
     Attributes:
-        allowed: (targets, classes).
+        allowed: (targets, classes), whether each target allows each class.
     """
 
     def __init__(
@@ -75,7 +75,7 @@ class Targets:
         return self._named.get(name, IGNORED)
 
     def allowing(self, code: int) -> NDArray[np.bool_]:
-        """(targets,): those that a point of a LAS class could have."""
+        """A (targets,) mask of the targets that a point of a LAS class could have."""
         if (target := self.generated(code)) == IGNORED:
             return np.zeros(len(self.allowed), bool)
         return np.asarray((self.allowed & self.allowed[target]).any(axis=1))

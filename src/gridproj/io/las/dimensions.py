@@ -19,24 +19,25 @@ from gridproj.io.las.vlrs import EXTRA_BYTES, Record
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# Values that their own dimension cannot hold, such as an intensity of 0.37, go to extra bytes with
-# this before the name, and come back from there. Not so class codes, which other programs must see.
+# Values that their standard dimension cannot hold, such as an intensity of 0.37, are stored in
+# extra bytes under this prefix, and read back from there. Class codes never are, since other
+# programs must see them.
 STAND_IN = "scalar_"
 UNDESCRIBED = "ExtraBytes"
 TYPES = "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"  # numbered from 1
-# Its type, options, name, scales, offsets and description.
+# An extra field's descriptor: its type, options, name, scales, offsets and description.
 _DESCRIPTOR = struct.Struct("<2xBB32s76x3d3d32s")
 _OPTIONS_AT, _NAME = 3, slice(4, 36)
 _HAS_RANGE, _HAS_SCALE, _HAS_OFFSET = 2 | 4, 8, 16
 _FILLER = b"bytes with no description"
-_LONGEST_FILLER = 7  # laspy takes a greater length for options, and then cannot open the file
+_LONGEST_FILLER = 7  # laspy mistakes a greater length for option bits, and cannot open the file
 
 
 class Standard(NamedTuple):
     stored_in: str
     dtype: np.dtype[Any]
     mask: int
-    """Of its bits, where it shares a byte; or 0."""
+    """The dimension's bit mask if it shares a byte with others, or else 0."""
 
     def holds(self, low: float, high: float) -> bool:
         if self.dtype.kind == "f":
@@ -67,7 +68,7 @@ def standard_dtype(point_format: int) -> np.dtype[Any]:
 
 @functools.cache
 def standard_dimensions(point_format: int) -> dict[str, Standard]:
-    """All but X, Y and Z."""
+    """A point format's standard dimensions by name, except X, Y and Z."""
     dtype, packed = standard_dtype(point_format), laspy.point.dims.COMPOSED_FIELDS[point_format]
     return {
         name: Standard(stored_in, dtype[stored_in], mask)
@@ -92,7 +93,7 @@ class Extra:
     name: str
     dtype: np.dtype[Any]
     descriptor: bytes
-    """Empty for bytes that the file does not describe."""
+    """Its raw descriptor, which is empty for bytes that the file does not describe."""
 
     @classmethod
     def new(cls, name: str, dtype: np.dtype[Any], point_format: int) -> Extra:
@@ -105,7 +106,7 @@ class Extra:
 
     @property
     def options(self) -> int:
-        """Bytes of no type have their length in that place."""
+        """The descriptor's option bits. They are 0 for type 0, which stores its length there."""
         kind, options = self.descriptor[2:4] or (0, 0)
         return options if kind else 0
 
@@ -132,13 +133,14 @@ class Extra:
 
 
 def extras_of(header: LasHeader) -> list[Extra]:
-    """Each has a name of its own: one that is taken gets a number."""
+    """The extra fields that a header describes. A name that is already taken gets a number."""
     room = header["record_size"] - standard_dtype(header.point_format).itemsize
     taken, extras = reserved_names(header.point_format), list[Extra]()
     for descriptor in _descriptors(header):
         kind, options, name, *_, description = _DESCRIPTOR.unpack(descriptor)
         dtype = _dtype(kind, options)
-        if dtype is None or dtype.itemsize > room:  # so the rest describe nothing that is here
+        # this descriptor and the later ones match no bytes in the record
+        if dtype is None or dtype.itemsize > room:
             break
         room -= dtype.itemsize
         if description.startswith(_FILLER) and extras and _FILLER in extras[-1].descriptor:
@@ -155,7 +157,7 @@ def extras_of(header: LasHeader) -> list[Extra]:
 
 
 def _dtype(kind: int, options: int) -> np.dtype[Any] | None:
-    """The ten types come as one value, then as two and as three. Type 0 is plain bytes."""
+    """The dtype of a descriptor's type: 0 is plain bytes, and 1 to 30 are 1 to 3 of TYPES."""
     if kind == 0:
         return np.dtype(("u1", (options,)))
     more, base = divmod(kind - 1, len(TYPES))
@@ -171,13 +173,16 @@ def _descriptors(header: LasHeader) -> list[bytes]:
 
 
 def _named(descriptor: bytes, name: str) -> bytes:
-    """The end of a name that is too long is kept, since that has its number."""
+    """Rename a descriptor. A name over 32 bytes keeps its end, which holds its number."""
     stored = name.encode()[-32:].ljust(32, b"\0")
     return descriptor[: _NAME.start] + stored + descriptor[_NAME.stop :]
 
 
 def with_extras(header: LasHeader, extras: Sequence[Extra]) -> LasHeader:
-    """If they are not its own, their descriptors go in one VLR, as most programs read no more."""
+    """A header that describes these extra fields.
+
+    If the descriptors change, they all go in one VLR, since most programs read only one.
+    """
     size = standard_dtype(header.point_format).itemsize + sum(e.dtype.itemsize for e in extras)
     if size > 0xFFFF:
         raise ValueError(f"LAS cannot hold fields of {size:,} bytes a point")
@@ -199,7 +204,7 @@ def with_extras(header: LasHeader, extras: Sequence[Extra]) -> LasHeader:
 
 
 def _fillers(extra: Extra, taken: Collection[str]) -> bytes:
-    """Descriptors for undescribed bytes, without which no field could follow them."""
+    """Descriptors for undescribed bytes, which are needed before another field can follow them."""
     names, payload = {*taken} - {extra.name}, b""
     for first in range(0, extra.dtype.itemsize, _LONGEST_FILLER):
         names.add(name := free_name(extra.name, names))

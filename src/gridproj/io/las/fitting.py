@@ -21,11 +21,12 @@ if TYPE_CHECKING:
 
 _INT32 = np.iinfo(np.int32)
 _WEEK = 604_800  # seconds
-_SCAN_ANGLE_STEP = 0.006  # degrees, from point format 6 on; before that they are whole
+# degrees per unit from point format 6 on; earlier formats store whole degrees
+_SCAN_ANGLE_STEP = 0.006
 
 
 def to_las(cloud: PointCloud, point_format: int | None) -> tuple[LasHeader, NDArray[Any]]:
-    """A header and its records."""
+    """Convert a cloud to a LAS header and its point records."""
     if not cloud.valid.all():
         raise ValueError(
             f"LAS cannot hold the {np.count_nonzero(~cloud.valid):,} rows that are NaN; write "
@@ -93,7 +94,7 @@ def _header_for(cloud: PointCloud, point_format: int | None) -> LasHeader:
 
 
 def _in_las_terms(fields: Columns, standard: dict[str, Standard]) -> Columns:
-    """With colour in 16 bits, and the scan angle in the point format's own form."""
+    """Convert colour to 16 bits, and the scan angle to the form that the point format uses."""
     fields = dict(fields)
     if all(name in fields and name in standard for name in COLOUR):
         fields |= _sixteen_bits({name: fields[name] for name in COLOUR})
@@ -103,7 +104,7 @@ def _in_las_terms(fields: Columns, standard: dict[str, Standard]) -> Columns:
             del fields["scan_angle_rank"]
             fields["scan_angle"] = np.rint(whole / _SCAN_ANGLE_STEP)
     elif rank is None and "scan_angle_rank" in standard and _are_steps(angle):
-        # The finer one stays too, in extra bytes.
+        # The finer scan_angle is kept too, in extra bytes.
         fields["scan_angle_rank"] = np.rint(fields["scan_angle"] * _SCAN_ANGLE_STEP).clip(-128, 127)
     return fields
 
@@ -113,7 +114,7 @@ def _are_steps(angle: NDArray[Any] | None) -> bool:
 
 
 def _sixteen_bits(channels: Columns) -> Columns:
-    """The specification asks that bytes be multiplied by 256. Floats go from 0 to 1."""
+    """Scale colour to 16 bits: bytes by 256, as LAS specifies, and floats from 0 to 1 by 65535."""
     table = np.array([*channels.values()]) if all(c.ndim == 1 for c in channels.values()) else None
     if table is None or table.dtype == np.uint16 or table.dtype.kind not in "iuf":
         return channels
@@ -125,7 +126,10 @@ def _sixteen_bits(channels: Columns) -> Columns:
 
 
 def _quantize(points: NDArray[Any], header: LasHeader) -> tuple[LasHeader, NDArray[np.int32]]:
-    """The integers of the header's scale and offset, which change only where they would round."""
+    """Convert coordinates to LAS's integers, and return them with the header.
+
+    The header's scale and offset change only if they would round the coordinates or overflow.
+    """
     integers = np.zeros(points.shape, np.int32)
     scales, offsets = np.array(header["scales"]), np.array(header["offsets"])
     rounding = 0.0
@@ -170,7 +174,7 @@ def _fit(values: NDArray[Any], dimension: Standard) -> NDArray[Any] | None:
 
 
 def _fit_extras(fields: Columns, old: list[Extra], header: LasHeader) -> dict[Extra, NDArray[Any]]:
-    """The values to store: under the old descriptors where they fit those, and then the rest."""
+    """The stored values of each extra field, under its old descriptor if they still fit it."""
     stored, fields = {}, dict(fields)
     for extra in old:
         if extra.name in fields and (raw := _raw_values(fields[extra.name], extra)) is not None:
@@ -190,7 +194,7 @@ def _fit_extras(fields: Columns, old: list[Extra], header: LasHeader) -> dict[Ex
 
 
 def stored_range(raw: NDArray[Any]) -> tuple[float, float]:
-    """Passing over NaN."""
+    """The least and greatest value, ignoring NaN."""
     if not raw.size:
         return math.inf, -math.inf
     return np.fmin.reduce(raw, axis=None).item(), np.fmax.reduce(raw, axis=None).item()

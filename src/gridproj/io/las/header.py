@@ -1,4 +1,4 @@
-"""All of a LAS file but its points, kept as the bytes that it was."""
+"""Everything in a LAS file but its points, kept as the original bytes."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from gridproj.io.las.vlrs import (
     Record,
 )
 
-# The place and the struct code of each value of the public header block that we use.
+# The offset and struct code of each value that we use in the public header block.
 _VALUES = {
     "encoding": (6, "H"),
     "major": (24, "B"),
@@ -51,19 +51,19 @@ _VALUES = {
 }
 BLOCK_SIZES = 227, 227, 227, 235, 375, 393  # by minor version
 LEAST_MINOR = 0, 0, 2, 2, 3, 3, 4, 4, 4, 4, 4  # by point format
-STANDARD_TIME, EXTERNAL_WAVEFORMS, WKT_BIT = 1, 4, 16  # in the encoding
-COMPRESSED = 0x80  # in the format's byte
+STANDARD_TIME, EXTERNAL_WAVEFORMS, WKT_BIT = 1, 4, 16  # bits of the global encoding
+COMPRESSED = 0x80  # a bit of the point format's byte
 
 
 @dataclass(frozen=True, eq=False)
 class LasHeader(Header):
-    """`header["scales"]` gives a value of the block, or 0 if its version has none."""
+    """A LAS header. `header["scales"]` reads a value of the block, or 0 if its version lacks it."""
 
     format: str = "las"
     block: bytes = b""
     vlrs: tuple[Record, ...] = ()
     gap: bytes = b""
-    """Between the VLRs and the points."""
+    """The bytes between the VLRs and the points."""
     evlrs: tuple[Record, ...] = ()
     path: Path | None = None
     ranges: Mapping[str, Any] = field(default_factory=dict)
@@ -88,11 +88,11 @@ class LasHeader(Header):
 
     @property
     def _standard(self) -> bytes:
-        """The block, less any bytes that a producer added."""
+        """The header block without any bytes that a producer appended."""
         return self.block[: BLOCK_SIZES[self.block[_VALUES["minor"][0]]]]
 
     def with_values(self, **values: Any) -> LasHeader:
-        """Those that its version has no place for are passed over."""
+        """A copy with these values set. Those that its version lacks are skipped."""
         block = bytearray(self.block)
         for name, value in values.items():
             at, code = _VALUES[name]
@@ -101,7 +101,7 @@ class LasHeader(Header):
         return dataclasses.replace(self, block=bytes(block))
 
     def in_version(self, minor: int) -> LasHeader:
-        """In that minor version, unless it has a later one."""
+        """Upgrade the header to that minor version, unless it is already as recent."""
         if minor <= self["minor"]:
             return self
         block = self._standard.ljust(BLOCK_SIZES[minor], b"\0") + self.block[len(self._standard) :]
@@ -116,7 +116,7 @@ class LasHeader(Header):
         return bool(self["format_byte"] & COMPRESSED)
 
     def payload(self, key: tuple[bytes, int]) -> bytes:
-        """That of the last such record, since one after the points supersedes one before."""
+        """The payload of the last record with this key, since an EVLR supersedes a VLR."""
         found = [record for record in (*self.vlrs, *self.evlrs) if record.key == key]
         return bytes(found[-1].payload) if found else b""
 
@@ -171,7 +171,10 @@ class LasHeader(Header):
 
 
 def _says_no_less(wkt: str, from_keys: str | None) -> bool:
-    """With no WKT bit the keys rule, but a WKT that agrees with them is the fuller statement."""
+    """Whether the WKT has at least the axes of the GeoTIFF keys' CRS, in the same units.
+
+    Without the WKT bit the keys take precedence, but a WKT that agrees with them has more detail.
+    """
     if from_keys is None:
         return True
     try:

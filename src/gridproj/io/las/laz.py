@@ -1,4 +1,4 @@
-"""LAZ's compressed chunks, on lazrs."""
+"""Reads and writes LAZ's compressed chunks with lazrs."""
 
 from __future__ import annotations
 
@@ -23,16 +23,16 @@ from gridproj.io.las.vlrs import COMPRESSION, Record
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_MOST_IN_A_BYTE = 5000  # points; even equal ones take more room than that
-_TAIL = 4  # bytes of a chunk, which its last point may leave unread
+_MOST_IN_A_BYTE = 5000  # the most points in a compressed byte; even identical points take more room
+_TAIL = 4  # the bytes at a chunk's end that decoding its last point may leave unread
 _IMPORTER = os.getpid()
 
 
 class Chunks:
-    """Those of one file, as its table lists them.
+    """The compressed chunks of one file, as its chunk table lists them.
 
     Attributes:
-        count: their points. Before point format 6 nothing but the header says how many the last
+        count: the number of points. Before point format 6, only the header says how many the last
             chunk has, so there may be more.
     """
 
@@ -67,9 +67,9 @@ class Chunks:
         return int(self._start + 8 + sum(length for _, length in chunks))
 
     def _read_table(self, settings: Any, end: int) -> list[tuple[int, int]]:
-        """Each chunk's points and bytes."""
+        """Read the chunk table, as each chunk's number of points and of bytes."""
         at = self._number(self._start, 8)
-        if at == -1:  # written to a stream, with the place of the table at the very end
+        if at == -1:  # written to a stream, so the table's offset is at the very end
             at = self._number(self._file.seek(-8, os.SEEK_END), 8)
         if not self._start < at <= end - 8 or self._number(at + 4, 4) > 1 + at // self._size:
             raise ValueError(
@@ -86,13 +86,14 @@ class Chunks:
     def decode(
         self, step: int, threads: int | None, only_classes: bool
     ) -> Iterator[NDArray[np.uint8]]:
-        """The bytes of about `step` records at a time."""
+        """Yield the decompressed bytes of about `step` records at a time."""
         last = self._table[-1][0] if self._is_open_ended else 0
         if count := self.count - last:
             layers = lazrs.SELECTIVE_DECOMPRESS_ALL
             if only_classes:
                 layers = lazrs.SELECTIVE_DECOMPRESS_CLASSIFICATION
-            # The threads make room for a chunk of the usual size, which may be absurd for just one.
+            # The parallel decoder allocates the nominal chunk size, which may be huge in a file
+            # with only one chunk.
             is_shared = len(self._table) > 1 and _may_use_pool(threads)
             kind = lazrs.ParLasZipDecompressor if is_shared else lazrs.LasZipDecompressor
             self._file.seek(self._start)
@@ -110,7 +111,7 @@ class Chunks:
         return data
 
     def _last_chunk(self, least: int) -> NDArray[np.uint8]:
-        """Points are decoded for as long as any of its bytes are unread."""
+        """Decode at least `least` points of the last chunk, and more while it has unread bytes."""
         self._file.seek(self._place_after(self._table[:-1]))
         source = _LoneChunk(self._file.read(self._table[-1][1]))
         with decoding("a LAZ file"), _calling():
@@ -126,10 +127,10 @@ class Chunks:
 
 
 class _LoneChunk(io.RawIOBase):
-    """A stream of one chunk. Its last bytes come one by one, which shows if they were needed."""
+    """A stream of one chunk. It serves its last bytes one by one, to show if they were needed."""
 
     def __init__(self, chunk: bytes) -> None:
-        table_at = 8 + len(chunk)  # where an empty table is
+        table_at = 8 + len(chunk)  # the offset of an empty chunk table
         self._data = io.BytesIO(table_at.to_bytes(8, "little") + chunk + bytes(8))
         self._end = table_at
 
@@ -146,7 +147,7 @@ class _LoneChunk(io.RawIOBase):
 
 
 class Encoder:
-    """Compresses records into a file, from the place that it is at when the first ones come."""
+    """Compresses records into a file, from the file's position when `start` is called."""
 
     def __init__(self, header: LasHeader, threads: int | None) -> None:
         extra = header["record_size"] - standard_dtype(header.point_format).itemsize
@@ -168,7 +169,7 @@ class Encoder:
 
 
 def _may_use_pool(threads: int | None) -> bool:
-    """Lazrs's pool of threads, unless that is larger than `threads`.
+    """Whether lazrs's thread pool may be used, which it may not if it is larger than `threads`.
 
     The pool does not survive a fork, and would hang a DataLoader's worker.
     """
@@ -180,7 +181,7 @@ def _may_use_pool(threads: int | None) -> bool:
 
 @contextmanager
 def _calling() -> Iterator[None]:
-    """Holds Ctrl-C back during a call to lazrs, which would report it as a failure of the file."""
+    """Defer Ctrl-C during a call to lazrs, which would report it as a damaged file."""
     is_main = threading.current_thread() is threading.main_thread()
     handler, caught = signal.getsignal(signal.SIGINT) if is_main else None, list[Any]()
     if callable(handler):

@@ -1,4 +1,4 @@
-"""Reads a LAS or LAZ file's header, and all its point records, whatever count that states."""
+"""Reads a LAS or LAZ file's header and all its point records, even beyond the stated count."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _SAMPLE = 1000  # records
 
 
 class Reader:
-    """Checks each count in the header against the room that the file has for it.
+    """Reads one file, checking each count in its header against the file's size.
 
     Attributes:
         count: how many points there are. A LAZ may turn out to have more in its last chunk.
@@ -45,7 +45,7 @@ class Reader:
     def records(
         self, step: int, threads: int | None = None, only_classes: bool = False
     ) -> Iterator[NDArray[Any]]:
-        """About `step` at a time. With `only_classes`, the other fields may be left undecoded."""
+        """Yield about `step` records at a time. `only_classes` may leave other fields undecoded."""
         if self.header.is_compressed:
             parts = self._chunks.decode(step, threads, only_classes)
         else:
@@ -64,7 +64,7 @@ class Reader:
         return data
 
     def _count_records(self, end: int) -> int:
-        """More than the header claims, if what follows those is more points and not padding."""
+        """Count the records, including any after the claimed ones that are points, not padding."""
         claimed, (room, rest) = self._claimed, divmod(end - self._start, self.dtype.itemsize)
         check_count(claimed, room)
         more = self._filled(claimed, min(room - claimed, _SAMPLE))
@@ -79,20 +79,20 @@ class Reader:
         return claimed
 
     def _filled(self, first: int, count: int) -> NDArray[Any]:
-        """Of some records, those that are not one byte over and over, as padding is."""
+        """Read some records, dropping those that are padding: one byte repeated."""
         rows = self._bytes(first, count).reshape(-1, self.dtype.itemsize)
         return rows.compress((rows != rows[:, :1]).any(axis=1), axis=0).ravel().view(self.dtype)
 
 
 def _lie_near(records: NDArray[Any], known: NDArray[Any]) -> bool:
-    """Whether most do. Other bytes, read as coordinates, are all over the range of 32 bits."""
+    """Whether most records lie near the known ones. Other data would span the whole int32 range."""
     gaps = [abs(records[axis] - np.median(known[axis])) for axis in "XYZ"]
     reaches = [max(100 * float(np.std(known[axis])), 1e7) for axis in "XYZ"]
     return all(np.median(gap) < min(reach, 2e8) for gap, reach in zip(gaps, reaches, strict=True))
 
 
 def _read_header(file: BinaryIO, path: Path) -> tuple[LasHeader, int]:
-    """With the place where the points end at the latest."""
+    """Read the header. Also returns the offset at which the points end at the latest."""
     size, block = os.fstat(file.fileno()).st_size, file.read(BLOCK_SIZES[-1])
     if not block.startswith(b"LASF"):
         raise ValueError("it does not begin with LASF")
@@ -120,7 +120,8 @@ def _read_header(file: BinaryIO, path: Path) -> tuple[LasHeader, int]:
         evlrs = read_records(file, path, EVLR, header["evlr_count"], size, waveforms)
     count = header["count"] or header["legacy_count"]
     least = start if header.is_compressed else start + count * header["record_size"]
-    if least <= waveforms <= end - EVLR.size:  # before the listed ones, as always in LAS 1.3
+    # waveforms that precede the listed EVLRs, as they always do in LAS 1.3
+    if least <= waveforms <= end - EVLR.size:
         evlrs, end = (read_waveforms(file, path, waveforms, end), *evlrs), waveforms
     return dataclasses.replace(header, block=block, vlrs=vlrs, gap=gap, evlrs=evlrs, path=path), end
 

@@ -27,7 +27,7 @@ _IN_MEMORY = 30_000_000  # bytes
 
 
 class LasStream:
-    """A `labelled.Source`. A LAZ is decoded once, into a nameless file beside the target."""
+    """A streaming `labelled.Source`. LAZ is decoded once, into a temporary file."""
 
     def __init__(self, path: Path, target: Path, threads: int, is_alone: bool) -> None:
         self.path, self.target, self.threads = path, target, threads
@@ -112,7 +112,7 @@ def _records(path: Path, threads: int, only_classes: bool = False) -> Iterator[N
 
 
 def _copy_fields(old: NDArray[Any], new: NDArray[Any]) -> None:
-    """Those that both have. Where the new only adds fields at the end, as plain bytes."""
+    """Copy the fields that both arrays have, as plain bytes if `new` only appends fields."""
     if new.dtype.descr[: len(old.dtype.descr)] == old.dtype.descr:
         as_bytes = [each.view(np.uint8).reshape(len(each), -1) for each in (old, new)]
         as_bytes[1][:, : old.itemsize] = as_bytes[0]

@@ -11,16 +11,16 @@ from typing import BinaryIO
 
 from gridproj.io.damage import check_count
 
-PROJECTION, COPC = b"LASF_Projection", b"copc"  # users
+PROJECTION, COPC = b"LASF_Projection", b"copc"  # user ids
 WKT, COMPRESSION = (PROJECTION, 2112), (b"laszip encoded", 22204)
 EXTRA_BYTES, WAVEFORMS = (b"LASF_Spec", 4), (b"LASF_Spec", 65535)
 VLR, EVLR = struct.Struct("<2s16sHH32s"), struct.Struct("<2s16sHQ32s")
-_IN_MEMORY = 1 << 24  # bytes of one payload
+_IN_MEMORY = 1 << 24  # the largest payload that is read into memory, in bytes
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """A payload that stays in its file until it is copied, as gigabytes of waveforms should."""
+    """A large payload, such as waveforms, that stays in its file until it is copied."""
 
     path: Path
     stamp: tuple[int, int]
@@ -59,7 +59,7 @@ class Record:
     description: bytes
     payload: bytes | Stretch
     is_waveforms: bool = False
-    """Whether the header points to it as that."""
+    """Whether the header points to this record as the waveform data."""
 
     @classmethod
     def new(cls, key: tuple[bytes, int], description: bytes, payload: bytes) -> Record:
@@ -83,7 +83,7 @@ class Record:
 def read_records(
     file: BinaryIO, path: Path, layout: struct.Struct, count: int, end: int, waveforms: int = 0
 ) -> tuple[Record, ...]:
-    """From the file's place on, up to `end`. One that starts at `waveforms` is marked so."""
+    """Read `count` records from the file's position, marking one at the offset `waveforms`."""
     check_count(count, (end - file.tell()) // layout.size, "variable-length records")
     records = []
     for _ in range(count):
@@ -97,7 +97,7 @@ def read_records(
 
 
 def read_waveforms(file: BinaryIO, path: Path, start: int, end: int) -> Record:
-    """All from `start` to `end`, since producers of LAS 1.3 often misstate the record's length."""
+    """Read `start` to `end` as one record, since LAS 1.3 writers often misstate its length."""
     file.seek(start)
     reserved, user, number, _, description = EVLR.unpack(file.read(EVLR.size))
     record = Record(reserved, user, number, description, _payload(file, path, end - file.tell()))

@@ -63,7 +63,7 @@ def write_records(
     overwrite: bool,
     threads: int | None = None,
 ) -> None:
-    # COPC's index describes the chunks of the old file.
+    # Drop COPC's index, which describes the chunks of the old file.
     header = header.without(COMPRESSION[0], COPC).in_version(LEAST_MINOR[header.point_format])
     encoder = Encoder(header, threads) if path.suffix.lower() == ".laz" else None
     if encoder:
@@ -107,7 +107,7 @@ def _write_back(file: BinaryIO, header: LasHeader) -> LasHeader:
 
 
 def _copy_waveforms(source: Path, target: Path, overwrite: bool) -> None:
-    """Programs look for them in a .wdp of the same name as the points' file."""
+    """Copy external waveforms to a .wdp named like the target, where programs look for them."""
     found = [each for each in map(source.with_suffix, (".wdp", ".WDP")) if each.is_file()]
     copy = target.with_suffix(".wdp")
     if not found:

@@ -41,12 +41,12 @@ class PlyHeader(Header):
     remarks: tuple[str, ...] = ()
     """Its comment and obj_info lines."""
     elements: Mapping[str, Properties] = field(default_factory=dict)
-    """In their order. The vertices' has no properties here."""
+    """The file's elements in order. The vertex element is an empty placeholder."""
     vertices: int | None = None
-    """How many the other elements take there to be."""
+    """The number of vertices that the other elements refer to."""
 
     def of_rows(self, rows: Any) -> PlyHeader:
-        """Without the elements that name vertices by their rows, such as faces and edges."""
+        """Drop the elements that refer to vertices by index, such as faces and edges."""
         kept = {
             name: properties
             for name, properties in self.elements.items()
@@ -61,7 +61,7 @@ class PlyHeader(Header):
 
 
 def read(file: BinaryIO, path: Path) -> PointCloud:
-    # Nothing that is kept is a view of the mapped file.
+    # Everything that is kept is copied, so that no view of the mapped file remains.
     elements, remarks = read_elements(np.memmap(file, np.uint8, "r").data, path)
     if "vertex" not in elements:
         raise ValueError("it has no vertex element")

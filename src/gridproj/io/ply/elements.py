@@ -1,4 +1,4 @@
-"""The elements of a PLY file, such as its vertices and faces, from and to bytes."""
+"""Reads and writes the elements of a PLY file, such as its vertices and faces."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ Properties = dict[str, Any]  # each an array or Lists
 class _Property(NamedTuple):
     name: str
     dtype: np.dtype[Any]
-    size_dtype: np.dtype[Any] | None  # of a list
+    size_dtype: np.dtype[Any] | None  # the dtype of a list's length, or None for a scalar
 
 
 class _Element(NamedTuple):
@@ -59,7 +59,7 @@ class _Element(NamedTuple):
 
 
 def read_elements(data: Any, path: Path) -> tuple[dict[str, Properties], list[str]]:
-    """With the header's lines of comment, whole."""
+    """Parse a PLY file into its elements, and its header's comment and obj_info lines."""
     is_ascii, elements, remarks, at = _header(data)
     data, found = bytes(data) if is_ascii else data, {}
     for element in elements:
@@ -77,7 +77,7 @@ def read_elements(data: Any, path: Path) -> tuple[dict[str, Properties], list[st
 
 
 def _with_all_rows(data: Any, at: int, element: _Element, is_ascii: bool) -> _Element:
-    """For the last one: with more rows than it claims, if they plainly fill the file."""
+    """Raise the last element's row count if more rows than it claims clearly fill the file."""
     if any(each.size_dtype for each in element.properties):
         return element
     if is_ascii:
@@ -146,14 +146,14 @@ def _read_ascii(data: bytes, at: int, element: _Element) -> tuple[Properties, in
 
 
 def _spread(starts: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.int64]:
-    """The ranges from each start, of each size, end to end."""
+    """Concatenate `arange(start, start + size)` for each start and size."""
     return np.asarray(
         np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
     )
 
 
 def _as_declared(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """In the header's type, unless the text holds more, as map coordinates called float do."""
+    """Cast values to the declared type, unless that would lose digits."""
     if dtype == np.float32 and abs(np.nan_to_num(values)).max(initial=0) < 1024:
         return values.astype(dtype)
     declared = exactly(values, [dtype])
@@ -232,7 +232,7 @@ def write_elements(file: BinaryIO, elements: dict[str, Properties], remarks: lis
 
 
 def _row_bytes(parts: list[Any]) -> NDArray[np.uint8]:
-    """Of arrays with a value for each row, and of the items of Lists."""
+    """Interleave per-row arrays and the items of `Lists` into the bytes of binary rows."""
     count = len(parts[0])
     if all((part.sizes == part.sizes[:1]).all() for part in parts if isinstance(part, Lists)):
         tables = [

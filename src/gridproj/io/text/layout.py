@@ -1,4 +1,4 @@
-"""Works out how a table of text is laid out: its separator, its first point and its columns."""
+"""Detects the structure of a text table: its delimiter, its first point and its columns."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gridproj.io.columns import AXES, COLOUR, standard_names
 from gridproj.io.damage import decoding
 from gridproj.io.rows import EMPTY, LONG_INTEGER, TEXT, Rows, parse_rows
 
-_SAMPLE = 400  # rows, comments aside
+_SAMPLE = 400  # the number of rows to inspect, not counting comments
 _DELIMITERS = ";\t|, "
 # A name in quotes may hold the end of a line.
 _LINE = re.compile(rb'(?:(?<![^,;\t|\r\n])"[^"]{0,200}"(?=[,;\t|\r\n])|[^\r\n])*(?:\r\n?|\n)')
@@ -21,7 +21,7 @@ _PTS_COLUMNS = {4: ("intensity",), 6: COLOUR, 7: ("intensity", *COLOUR)}
 
 class Layout(NamedTuple):
     delimiter: str
-    start: int  # of the first point's line
+    start: int  # the offset of the first point's line
     names: tuple[str, ...]
     claimed: int | None  # the number of points, if a line of its own states it
     names_line: tuple[int, int] | None  # where the line of names starts and ends, if there is one
@@ -33,7 +33,7 @@ class _Reading(NamedTuple):
     score: int  # how many numbers its rows of points hold
     delimiter: str
     rows: Rows
-    first: int  # row that is a point
+    first: int  # the first row that is a point
     width: int
 
 
@@ -74,7 +74,10 @@ def _read(head: bytes, delimiter: str) -> _Reading:
 
 
 def _count_above(reading: _Reading) -> int | None:
-    """The count line's value. A damaged point above the first good one is not taken for a title."""
+    """The point count that a line above the points states, or None.
+
+    A damaged point up there is an error, rather than being skipped as a title.
+    """
     rows, count = reading.rows, None
     for row in range(reading.first):
         cells = slice(rows.firsts[row], rows.firsts[row + 1])
@@ -108,7 +111,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _names_in(lines: list[str], reading: _Reading) -> tuple[tuple[str, ...], int]:
-    """Any names in the lowest line above the points that has x, y and z, and that line's number."""
+    """The column names in the last line above the points that has x, y and z, and its number."""
     width, unplaced = reading.width, None
     for number, line in reversed([*enumerate(lines)]):
         cells = _split(line, reading.delimiter)
@@ -142,7 +145,7 @@ def _empty_from(reading: _Reading, column: int) -> bool:
 
 
 def _unnamed(reading: _Reading, is_pts: bool) -> tuple[str, ...]:
-    """The first three numbers are x, y and z. Only PTS says what the others are."""
+    """Name the columns of a table with no header: x, y and z, then PTS's fields or column_i."""
     first = reading.rows.firsts[reading.first]
     numeric = (reading.rows.kinds[first : first + reading.width] <= LONG_INTEGER).nonzero()[0]
     known = AXES + (_PTS_COLUMNS.get(len(numeric), ()) if is_pts else ())

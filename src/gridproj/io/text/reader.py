@@ -33,10 +33,10 @@ class TextHeader(Header):
     layout: Layout = dataclasses.field(kw_only=True)
     is_csv: bool = False
     has_mark: bool = False
-    """Of byte order, which spreadsheets go by."""
+    """Whether the file began with a UTF-8 byte order mark, which spreadsheets rely on."""
     size: int = 0
     rows: NDArray[np.int64] | range | None = None
-    """Those of the file's points that the cloud has, if not all in their order."""
+    """The file's points that the cloud has, or None if it has them all in order."""
 
     def of_rows(self, rows: Any) -> TextHeader:
         own = range(self.size) if self.rows is None else self.rows
@@ -91,7 +91,10 @@ def _has_comments(data: bytes, layout: Layout) -> bool:
 
 
 def _with_ids_quoted(data: bytes, layout: Layout) -> tuple[bytes, Layout]:
-    """A whole row that begins with an id such as #5 is no comment. One that begins with x is."""
+    """Quote ids such as #5 at the start of full rows, so that they are not read as comments.
+
+    If the first column is a coordinate, such rows are comments and stay as they are.
+    """
     if layout.delimiter == " " or not layout.names_line or standard_names(layout.names)[0] in AXES:
         return data, layout
     end, mark = layout.names_line[1], re.escape(layout.delimiter.encode())
@@ -106,7 +109,7 @@ def _with_ids_quoted(data: bytes, layout: Layout) -> tuple[bytes, Layout]:
 def columns_of(
     rows: Rows, kept: NDArray[np.intp] | None, layout: Layout
 ) -> list[tuple[str, NDArray[Any]]]:
-    """By the file's own names. One that has neither a name nor a value is left out."""
+    """The columns under the file's own names. One with neither a name nor a value is left out."""
     names = standard_names(layout.names)
     found: list[Any]
     if kept is None and rows.kinds.max() == NUMBER:
@@ -119,7 +122,7 @@ def columns_of(
 
 
 def point_rows(rows: Rows, layout: Layout) -> tuple[NDArray[np.intp] | None, int | None]:
-    """The rows that hold points, or None if all do; and the sum of the counts before each scan."""
+    """The rows that hold points, or None if all do, and the total that any count lines claim."""
     widths, width, claimed = rows.widths, len(layout.names), layout.claimed
     if not (odd := widths != width).any():
         return None, claimed

@@ -1,4 +1,4 @@
-"""Writes CSV. A cloud from a table keeps that one's names, and the text of each unchanged cell."""
+"""Writes CSV. A cloud read from a table keeps its column names and its unchanged cells' text."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ class _Dialect(NamedTuple):
     decimal: bytes = b"."
     newline: bytes = b"\n"
     above: bytes = b""
-    """What stands above the names."""
+    """The text above the line of column names."""
 
     def text(self, text: bytes, is_copied: bool = False) -> bytes:
-        """A cell that a spreadsheet will not run as a formula, nor a reader take for a comment."""
+        """Escape a cell so that it is neither run as a formula nor read as a comment."""
         text = (
             b"'" + text
             if _FORMULA.match(text) and not (is_copied and _CODE.fullmatch(text))
@@ -46,7 +46,7 @@ class _Dialect(NamedTuple):
 
 
 class _Original:
-    """The table that a cloud was read from, with the cloud's own rows."""
+    """The table that a cloud was read from, limited to the rows that the cloud still has."""
 
     def __init__(self, header: TextHeader) -> None:
         layout, self._data = header.layout, header.data
@@ -74,7 +74,7 @@ class _Original:
             )
 
     def names(self, names: list[str]) -> list[bytes] | None:
-        """Its own line in place of the first of them, if they still begin as it does."""
+        """The original line of names plus any new ones, or None if the names changed."""
         line, count = self._names_line, len(self._names)
         is_same = (
             tuple(names[:count]) == self._names and line.count(self.dialect.delimiter) == count - 1
@@ -84,7 +84,7 @@ class _Original:
         return [line, *(self.dialect.text(name.encode(errors="replace")) for name in names[count:])]
 
     def cells(self, name: str, values: NDArray[Any]) -> Cells | None:
-        """Those of a column that still has the values that it had."""
+        """A function that gives a column's original cells, or None if its values have changed."""
         old = self._values.get(name)
         if old is None or (old.dtype.kind == "U") != (values.dtype.kind == "U"):
             return None

@@ -1,4 +1,4 @@
-"""Where a piece lies, and where its file ends."""
+"""Augmentations of a piece's orientation, scale and extent."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ def posed(
     slope: float,
     rng: np.random.Generator,
 ) -> Piece:
-    """Turned about z, mirrored, stretched across and up, and sheared onto a slope unless a lake."""
+    """Rotate a piece about z, mirror and stretch it, and shear it onto a slope.
+
+    `stretch` is horizontal and then vertical. A piece with over 2% water gets no slope.
+    """
     if piece.is_surely(las.WATER).mean() > 0.02:
         slope = 0
     scales = 1 + rng.uniform(-1, 1, 3) * [stretch[0], stretch[0], stretch[1]]
@@ -30,13 +33,13 @@ def posed(
 
 
 def squared(piece: Piece, rng: np.random.Generator) -> Piece:
-    """With its main walls along the axes, either way round."""
+    """Align the piece's main walls with the axes, then rotate it by a multiple of 90 degrees."""
     matrix = squaring(piece.points, piece.voxel, 1) @ turn("z", 90 * int(rng.integers(4)))
     return piece.moved(piece.points @ matrix)
 
 
 def with_edges(piece: Piece, rng: np.random.Generator) -> Piece:
-    """Cut off on one to four sides, as a small file would be."""
+    """Cut the piece off on one to four sides, as the edges of a small file would."""
     u, v = turned(piece.points, any_angle(rng))
     is_kept = np.ones(len(piece), bool)
     for outwards in [u, v, -u, -v][: rng.integers(1, 5)]:

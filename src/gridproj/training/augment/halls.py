@@ -13,7 +13,7 @@ from gridproj.training.augment.piece import Piece, any_angle, log_uniform, turne
 def with_hall(piece: Piece, rng: np.random.Generator) -> Piece:
     """Lifts a rectangle near the origin onto a roof, if enough level ground stays around it."""
     reach = float(np.quantile(piece.radii, 0.98))
-    length = log_uniform(rng, 8, max(9, 0.8 * reach))  # both are halves
+    length = log_uniform(rng, 8, max(9, 0.8 * reach))  # half the length; the width is a half too
     width = length * rng.uniform(0.4, 1)
     u, v = turned(piece.points, any_angle(rng))
     u, v = abs(u - (length + 10) * rng.uniform(-1, 1)), abs(v - (width + 10) * rng.uniform(-1, 1))

@@ -11,7 +11,7 @@ _LOW = 5  # the percentile of the heights that is taken for the level of the gro
 
 
 def half_and_half(piece: Piece, other: Piece, rng: np.random.Generator) -> Piece:
-    """One piece on each side of a line near the origin, standing at the same level."""
+    """Join two pieces along a random line near the origin, with their ground at the same level."""
     rise = np.percentile(piece.points[::7, 2], _LOW) - np.percentile(other.points[::7, 2], _LOW)
     other = other.moved(np.add(other.points, [0, 0, rise]))
     angle, offset = any_angle(rng), piece.voxel * rng.uniform(-15, 15)
@@ -20,13 +20,13 @@ def half_and_half(piece: Piece, other: Piece, rng: np.random.Generator) -> Piece
 
 
 def cut_out(around: Piece, target: int) -> Piece:
-    """The points of one class in a small piece, with their heights over its ground."""
+    """Extract one target's points, with z measured from the piece's lowest point."""
     thing = around[around.truth == target]
     return thing.moved(thing.points - [0, 0, around.points[:, 2].min()])
 
 
 def with_things(piece: Piece, things: list[Piece], rng: np.random.Generator) -> Piece:
-    """Each thing is turned, and stood on one of the lowest points, which are mostly ground."""
+    """Paste things into a piece, each rotated and stood on a low point, which is mostly ground."""
     lowest = piece.points[piece.points[:, 2] <= np.percentile(piece.points[::7, 2], 30)]
     for thing, place in zip(things, rng.choice(lowest, len(things)), strict=True):
         piece = piece.joined(thing.moved(thing.points @ turn("z", rng.uniform(0, 360)) + place))

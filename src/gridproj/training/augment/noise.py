@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _BELOW, _ABOVE = (4, 600), (40, 700)  # the least and greatest distances, in voxels
-_DENSEST = 0.05  # of the piece's own density; more would be a surface
+_DENSEST = 0.05  # the most noise, as a share of the piece's density; more would form a surface
 
 
 def with_noise(piece: Piece, rng: np.random.Generator) -> Piece:
-    """One or two groups, each scattered or in a clump. A model with no such class ignores them."""
+    """Add one or two groups of noise, which is ignored if there is no class for it."""
     is_ground = piece.is_surely(las.GROUND)
     floor, noisy = piece[is_ground] if is_ground.sum() > 20 else piece, piece
     for _ in range(rng.choice([1, 1, 2])):
@@ -50,7 +50,7 @@ def _clump(piece: Piece, size: float, rng: np.random.Generator) -> NDArray[np.fl
 
 
 def _scatter(piece: Piece, rng: np.random.Generator) -> NDArray[np.float64]:
-    """Over a part of the piece or all of it, but not beyond its edges."""
+    """Draw (m, 2) places over part or all of the piece, but not beyond its edges."""
     reach = min(piece.voxel * log_uniform(rng, 30, 400), piece.radii.max())
     most = min(_DENSEST * min(piece.density, 3 / piece.voxel**2) * 4 * reach**2, 600)
     places = rng.uniform(-reach, reach, (1 + int(most * log_uniform(rng, 0.02, 1)), 3)) * [1, 1, 0]

@@ -1,4 +1,4 @@
-"""A piece of a scan on its way to the network."""
+"""A piece of a scan, as the augmentations take and return it."""
 
 from __future__ import annotations
 
@@ -20,18 +20,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Piece:
-    """All points are there near the origin. Farther out there may be only what the context sees."""
+    """A training crop of a scan, centred on the origin.
+
+    It has every point near the origin. Farther out, it may have only those that the context sees.
+    """
 
     points: NDArray[np.float64]
     """(n, 3), in metres."""
     fields: NDArray[np.float32]
-    """(n, names), encoded."""
+    """(n, fields): the encoded fields, in the order of `names`."""
     truth: NDArray[np.int16]
-    """(n,) numbers among the targets."""
+    """(n,): each point's target, as `targets` numbers them, or IGNORED."""
     names: tuple[str, ...]
     targets: Targets
     voxel: float
-    """The model's finest side."""
+    """The side of the model's finest voxels, in metres."""
     density: float
     """Points in a square metre, near the origin."""
 
@@ -50,11 +53,11 @@ class Piece:
         return np.asarray(np.sqrt(x * x + y * y))
 
     def is_surely(self, code: int) -> NDArray[np.bool_]:
-        """(n,): the points that are labelled as of a LAS class."""
+        """An (n,) mask of the points whose target is exactly that of a LAS class."""
         return np.asarray((self.truth == self.targets.generated(code)) & (self.truth != IGNORED))
 
     def may_be(self, code: int) -> NDArray[np.bool_]:
-        """(n,): the points whose labels allow a LAS class."""
+        """An (n,) mask of the points whose labels allow a LAS class."""
         overlaps = self.targets.allowing(code)
         return np.asarray(overlaps[self.truth.clip(min=0)] & (self.truth != IGNORED))
 
@@ -74,7 +77,7 @@ class Piece:
     def with_points(
         self, points: NDArray[Any], like: NDArray[Any], truth: int | NDArray[Any]
     ) -> Piece:
-        """With more points, which have the fields of the rows `like`."""
+        """Append points, which copy their fields from the rows `like`."""
         truths = np.full(len(points), truth, np.int16)
         return self.joined(
             dataclasses.replace(self, points=points, fields=self.fields[like], truth=truths)

@@ -1,4 +1,4 @@
-"""An object as a camera or a scanner gives it: from one side, noisy, uneven or sparse."""
+"""Makes an object look scanned: seen from one side, noisy, uneven or sparse."""
 
 from __future__ import annotations
 
@@ -11,15 +11,16 @@ from gridproj.training.augment.piece import log_uniform
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_FEWEST = 200  # points that thinning leaves
-_PIXEL = 4.5  # its side, times the root of the number of points; some eight lie behind each
-_THICKNESS = 0.6  # pixels behind the first point, that are still the same surface
+_FEWEST = 200  # the fewest points that thinning leaves
+# a depth pixel's side is this over the root of the point count, so each has about 8 points
+_PIXEL = 4.5
+_THICKNESS = 0.6  # points within this many pixel sides behind the nearest are on the same surface
 
 
 def scanned(
     points: NDArray[np.float32], rng: np.random.Generator
 ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """The rows that are seen of a shape in the unit sphere, and where they are seen to be."""
+    """Scan a shape in the unit sphere. Returns the rows seen and their noisy points."""
     is_kept = np.ones(len(points), bool)
     if rng.random() < 0.55:
         eyes = rng.normal(size=(rng.choice([1, 1, 2, 4]), 3))
@@ -38,7 +39,7 @@ def scanned(
 
 
 def is_visible(points: NDArray[Any], eye: NDArray[Any]) -> NDArray[np.bool_]:
-    """Which points of a shape in the unit sphere are in front, seen from far along a direction."""
+    """A mask of the points of a shape in the unit sphere that are visible from direction `eye`."""
     axes = np.linalg.svd(eye[None])[2]
     side = _PIXEL / len(points) ** 0.5
     across = int(4 / side) + 2

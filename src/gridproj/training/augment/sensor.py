@@ -1,4 +1,4 @@
-"""What another sensor, flight or delivery would have made of the same place."""
+"""Augmentations that imitate another sensor, flight or processing of the same place."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _BEAM_DEGREES = 0.3, 0.55  # between the beams of a sensor that has 64
 
 
 def with_offset_strip(piece: Piece, rng: np.random.Generator) -> Piece:
-    """A second flight strip, out by up to one and a half voxels, over part of the piece or all."""
+    """Imitate a second flight strip, up to 1.5 voxels too high, over part or all of the piece."""
     along, _ = turned(piece.points, any_angle(rng))
     is_covered = along > piece.voxel * rng.uniform(-100, 20) if rng.random() < 0.5 else True
     rows = np.flatnonzero(is_covered & (rng.random(len(piece)) < rng.uniform(0.3, 1.3)))
@@ -31,15 +31,15 @@ def with_offset_strip(piece: Piece, rng: np.random.Generator) -> Piece:
 
 
 def with_repeats(piece: Piece, rng: np.random.Generator) -> Piece:
-    """Some of the points or all, two to ten times over."""
+    """Repeat some or all of the points two to ten times."""
     is_repeated = rng.random(len(piece)) < rng.uniform(0.2, 2)
     return piece[np.arange(len(piece)).repeat(1 + is_repeated * rng.integers(1, 10))]
 
 
 def with_uneven_density(piece: Piece, rng: np.random.Generator) -> Piece:
-    """Beyond a line, as at the edge of a strip's overlap, only a share of the points stay.
+    """Thin the points beyond a line, as at the edge of a strip's overlap.
 
-    Or there are holes, as where water or a dark surface gave nothing back.
+    Sometimes it cuts holes instead, as where water or a dark surface gave no return.
     """
     if rng.random() < 0.4:
         holes = piece.voxel * rng.normal(0, 50, (rng.integers(1, 12), 3))
@@ -51,7 +51,7 @@ def with_uneven_density(piece: Piece, rng: np.random.Generator) -> Piece:
 
 
 def as_surface(piece: Piece, rng: np.random.Generator) -> Piece:
-    """Only what is on top, as from photographs; or only the first or the last return of a pulse."""
+    """Keep only the top surface, as photogrammetry does, or only first or last returns."""
     if piece.returns() and rng.random() < 0.5:
         name = "returns_after" if rng.random() < 0.7 else "returns_before"
         return piece[piece.column(name) == 0]
@@ -65,7 +65,7 @@ def as_surface(piece: Piece, rng: np.random.Generator) -> Piece:
 def with_other_fields(
     piece: Piece, optional: Collection[str], hide: float, rng: np.random.Generator
 ) -> Piece:
-    """Another brightness and gain. Optional fields are hidden with the chance `hide`."""
+    """Vary the brightness and the intensity's gain. Hide optional fields with the chance `hide`."""
     fields, brightness = piece.fields.copy(), rng.uniform(0.8, 1.2)
     hide_intensity, hide_others = rng.random(2) < hide
     for name, column in zip(piece.names, fields.T, strict=True):
@@ -81,7 +81,7 @@ def with_other_fields(
 
 
 def with_fewer_beams(piece: Piece, scanner: NDArray[Any], rng: np.random.Generator) -> Piece:
-    """One beam in two, three or four, of a spinning LiDAR at (3,) `scanner`."""
+    """Keep one beam in two, three or four of a spinning LiDAR at the (3,) position `scanner`."""
     x, y, z = (piece.points - scanner).T
     elevations = np.degrees(np.arctan2(z, np.sqrt(x * x + y * y)))
     beams = np.floor(elevations / rng.uniform(*_BEAM_DEGREES) + 4 * rng.random())
@@ -89,7 +89,7 @@ def with_fewer_beams(piece: Piece, scanner: NDArray[Any], rng: np.random.Generat
 
 
 def in_other_light(piece: Piece, rng: np.random.Generator) -> Piece:
-    """Another hue, saturation, white balance and contrast."""
+    """Vary the hue, saturation, white balance and contrast."""
     columns = [i for i, name in enumerate(piece.names) if name in COLOUR]
     if len(columns) < len(COLOUR):
         return piece

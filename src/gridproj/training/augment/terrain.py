@@ -1,4 +1,4 @@
-"""Puts a piece on other ground."""
+"""Puts a piece on generated terrain."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gridproj.labels import IGNORED
 from gridproj.training.augment.piece import Piece
 from gridproj.training.scenes.relief import Relief
 
-_CELL, _LONGEST_HOUSE = 2.0, 16  # in metres, and then in cells
+_CELL, _LONGEST_HOUSE = 2.0, 16  # the side of a cell in metres, and the longest house in cells
 
 
 def on_terrain(piece: Piece, rng: np.random.Generator) -> Piece:
@@ -39,7 +39,7 @@ def on_terrain(piece: Piece, rng: np.random.Generator) -> Piece:
         mean = np.bincount(house, own) / np.bincount(house).clip(min=1)
         rise[is_building] = (0.7 * level + 0.3 * mean)[house]
     points[:, 2] += rise
-    is_water = piece.is_surely(las.WATER)  # and no longer level
+    is_water = piece.is_surely(las.WATER)  # water is no longer level, so it is ignored
     return dataclasses.replace(piece, points=points, truth=np.where(is_water, IGNORED, piece.truth))
 
 

@@ -17,7 +17,7 @@ _CLEARANCE = 0.5  # metres from a wire to anything else
 
 
 def with_wires(piece: Piece, rng: np.random.Generator) -> Piece:
-    """One to three lines that pass near the origin."""
+    """Add one to three overhead lines that pass near the origin."""
     for _ in range(rng.choice([1, 1, 2, 3])):
         piece = _with_line(piece, rng)
     return piece
@@ -66,7 +66,7 @@ def _with_line(piece: Piece, rng: np.random.Generator) -> Piece:
 def _conductors(
     is_high: bool, height: float, rng: np.random.Generator
 ) -> list[tuple[float, float]]:
-    """How far each wire hangs to the side, and below the top."""
+    """Each wire's sideways offset and its drop below the top of the pole, in metres."""
     if is_high:
         arm, tiers = rng.uniform(2, 8), range(rng.integers(1, 4))
         return [(side * arm, tier * height / 6) for side in (-1, 1) for tier in tiers]
@@ -81,7 +81,7 @@ def _placed(points: NDArray[np.float64], angle: float, rng: np.random.Generator)
 
 
 def _is_in_the_open(wires: NDArray[np.float64], near: Piece) -> NDArray[np.bool_]:
-    """A wire cannot be seen under a roof, nor told apart within a crown."""
+    """A mask of the wire points to keep: those neither under a roof nor inside a tree crown."""
     nearest = near.points[core.k_nearest(near.points, wires, 1, 1)[:, 0]]
     solid = near[~near.is_surely(las.HIGH_VEGETATION)]
     solid = solid if len(solid) else near
@@ -93,7 +93,7 @@ def _is_in_the_open(wires: NDArray[np.float64], near: Piece) -> NDArray[np.bool_
 def _with_thin(
     piece: Piece, points: NDArray[np.float64], code: int, rng: np.random.Generator
 ) -> Piece:
-    """Most of a pulse passes a thin thing, so its return is usually the first of several."""
+    """Add the points of a thin object, mostly as first returns, since most of a pulse passes it."""
     is_first, has_more = piece.column("returns_before") == 0, piece.column("returns_after") > 0
     like = rng.choice(np.flatnonzero(is_first) if is_first.any() else len(piece), len(points))
     if (is_first & has_more).any():

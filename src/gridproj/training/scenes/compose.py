@@ -27,7 +27,8 @@ KINDS = {
     "industry": 0.2,
     "bridge": 0.04,
 }
-_NEAR = 40, 1.5  # the radius and the density of the ring around the dense middle
+# the outer radius in metres, and the most pulses per m², of the ring around the dense middle
+_NEAR = 40, 1.5
 _MOST_FAR_PULSES = 16_000
 
 
@@ -70,7 +71,8 @@ def random_scene(kind: str, radius: float, rng: np.random.Generator) -> Scene:
 def _settled(kind: str, relief: Relief, rng: np.random.Generator) -> list[Solid]:
     town, is_housing = Settlement(relief, rng), kind in ("village", "city")
     slope = {"village": 0.7, "city": 0.3}.get(kind, 0.06) * max(0, rng.uniform(-0.2, 1)) ** 1.5
-    if rng.random() < (0.15 if is_housing else 0.4):  # as level as a roof, as in a polder
+    # ground that is as level as a roof, as in a polder
+    if rng.random() < (0.15 if is_housing else 0.4):
         getattr(town, f"add_{kind}")()
         return town.solids
     if is_housing and rng.random() < 0.3:
@@ -99,7 +101,7 @@ def generated_piece(
     densities: tuple[float, float],
     rng: np.random.Generator,
 ) -> Piece:
-    """A scene of that radius, with about that many pulses at the full density in its middle."""
+    """Generate and scan a scene of `radius` metres, with about `points` pulses in its middle."""
     kind = str(rng.choice(list(KINDS), p=list(KINDS.values())))
     density = log_uniform(rng, *densities)
     if kind == "park":

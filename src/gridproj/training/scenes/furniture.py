@@ -63,4 +63,4 @@ FURNITURE: dict[str, Callable[[np.random.Generator], list[Box]]] = {
     "bed": _bed,
     "furniture": _cupboard,
 }
-"""By the name of its class."""
+"""The function that makes each kind of furniture, by the name of its class."""

@@ -21,7 +21,7 @@ _DETAILED = 40  # metres from the origin, within which there are shrubs
 def plants(
     relief: Relief, solids: list[Solid], water: float, rng: np.random.Generator, is_shrubby: bool
 ) -> NDArray[np.float64]:
-    """(crowns, 5), as the fields of `Crown`. None grows in a building or under the water."""
+    """Generate (crowns, 5) rows of `Crown` fields. None grows in a building or under water."""
     usual, cover = log_uniform(rng, 4, 28), rng.choice([0, 0.04, 0.15, 0.4, 1.2]) * rng.random()
     count = min(round(cover * (2 * relief.radius) ** 2 / (0.2 * usual**2)), _MOST_TREES)
     trees = rng.uniform(-relief.radius, relief.radius, (count, 2))

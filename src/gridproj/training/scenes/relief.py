@@ -13,7 +13,7 @@ from gridproj.training.augment.piece import any_angle, log_uniform, turned
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_SIDE = 224  # cells
+_SIDE = 224  # the side of the raster, in cells
 _GRAIN = 64
 
 
@@ -47,7 +47,7 @@ class Relief:
         return np.asarray(self.at(points, self.rock) * bumps)
 
     def weathered(self, points: NDArray[Any]) -> NDArray[np.float64]:
-        """Points on the ground, with its rock worn into ledges and bulges that may overhang."""
+        """Displace ground points so that rock gets ledges and bulges, which may overhang."""
         rock, size = self.at(points, self.rock), log_uniform(self.rng, 1.5, 8)
         x, y, z = points.T
         strata = z / size + 0.4 * self.grain(points, 25)
@@ -81,7 +81,7 @@ class Relief:
         return np.asarray(wiggles - wiggles[_SIDE // 2, _SIDE // 2])
 
     def add_landforms(self) -> None:
-        """Hills of any steepness, and some of the other forms."""
+        """Add hills of any steepness, and at random cliffs, outcrops, terraces and banks."""
         rng = self.rng
         slope = rng.choice([log_uniform(rng, 0.01, 0.3), rng.uniform(0.2, 1.1)])
         self.add_hills(slope)

@@ -1,7 +1,8 @@
-"""Whole rooms and floors, for a model whose real scans are single views.
+"""Generates whole rooms and storeys, for a model whose real scans are single depth views.
 
 A view never has a ceiling over all of its floor, walls on every side, or a storey above it. It also
-has a depth camera's noise, so the clean rooms here are furnished, lest smooth come to mean wall.
+has a depth camera's noise, so the clean rooms here get furniture, or the network would learn that
+every smooth surface is a wall.
 """
 
 from __future__ import annotations
@@ -24,10 +25,10 @@ if TYPE_CHECKING:
     Points = NDArray[np.float64]
 
 SHELL = "floor", "wall", "ceiling"
-"""The classes that a model must have. Other generated things are ignored if it lacks theirs."""
+"""The classes that a model must have. Generated objects of no class are ignored."""
 _DENSITIES = 90, 1100  # points on a square metre of surface
-_SURFACE = 11  # square metres in a piece, about, for each square metre of its radius squared
-_MOST_ITEMS = 8  # of furniture in a room
+_SURFACE = 11  # the approximate surface area in a piece, over its radius squared
+_MOST_ITEMS = 8  # the most pieces of furniture in a room
 
 
 class _Room(NamedTuple):
@@ -35,13 +36,13 @@ class _Room(NamedTuple):
     """(2,): the corner with the least x and y."""
     high: Points
     walls: list[tuple[int, int]]
-    """For each: the axis that it faces along, and 0 if it is at the low end of that or else 1."""
+    """Each wall's normal axis, and 0 if it is at the low end of that axis or 1 at the high end."""
 
 
 def room_piece(view: Piece, voxels: int, rng: np.random.Generator) -> Piece:
-    """Rooms around the origin, with about that many points. They take their fields from a view.
+    """Generate rooms around the origin, of about `voxels` points, with fields from a real view.
 
-    If that shows a floor, it often furnishes the middle room. Its walls must run along the axes.
+    If the view shows a floor, it often furnishes the middle room. Its walls must run along x and y.
     """
     density = log_uniform(rng, *_DENSITIES)
     reach = math.sqrt(voxels / (_SURFACE * density)) * 1.3
@@ -61,7 +62,7 @@ def room_piece(view: Piece, voxels: int, rng: np.random.Generator) -> Piece:
         if (number or real is None) and rng.random() < 0.75:
             parts += _furniture(room, reach, density, rng)
     piece, above = _as_scanned(_with_fields(parts, view, rng), rng), rng.random()
-    if above < 0.12:  # hand-held scans often leave it out
+    if above < 0.12:  # hand-held scans often miss the ceiling
         piece = piece[piece.truth != view.targets.named("ceiling")]
     elif above < 0.25:
         piece = _under_a_roof(piece, height, rng)
@@ -75,7 +76,7 @@ def room_piece(view: Piece, voxels: int, rng: np.random.Generator) -> Piece:
 
 
 def _stood_on_floor(view: Piece) -> Piece | None:
-    """With its floor at z = 0, and no ceiling."""
+    """Move a view's floor to z = 0 and drop its ceiling. None if it has too little floor."""
     is_floor = view.truth == view.targets.named("floor")
     if is_floor.sum() < 100:
         return None
@@ -126,7 +127,7 @@ def _shell(
             is_in = (abs(wall[:, 1 - axis] - middle) < half) & (wall[:, 2] > bottom)
             is_in &= wall[:, 2] < top
             opening, wall = wall[is_in], wall[~is_in]
-            if rng.random() < 0.6:  # or else it is open, or glass gave nothing back
+            if rng.random() < 0.6:  # otherwise it is open, or glass gave no return
                 opening[:, axis] += (2 * end - 1) * rng.uniform(0.05, 0.2)
                 yield name, opening
         yield "wall", wall
@@ -135,7 +136,7 @@ def _shell(
 def _furniture(
     room: _Room, reach: float, density: float, rng: np.random.Generator
 ) -> Iterator[tuple[str, Points]]:
-    """Against the walls, or anywhere if it is a table or a chair. Nothing overlaps."""
+    """Yield furniture that does not overlap. All but tables and chairs stand against a wall."""
     eyes = np.column_stack([rng.uniform(room.low, room.high, (3, 2)), rng.uniform(1.2, 1.8, 3)])
     eyes, taken = eyes[: rng.integers(1, 4)], list[Any]()
     for name in rng.choice([*FURNITURE, "chair", "table", "furniture"], _MOST_ITEMS).tolist():
@@ -169,7 +170,10 @@ def _faces(boxes: Points, eyes: Points, density: float, rng: np.random.Generator
 
 
 def _with_fields(parts: list[tuple[str, Points]], view: Piece, rng: np.random.Generator) -> Piece:
-    """Each part takes the colour of a point of the view, of its class if any, in uneven light."""
+    """Make a piece in which each part copies the fields of one point of the view, in uneven light.
+
+    That point has the part's class, if the view has any of that class.
+    """
     targets = [view.targets.named(name) for name, _ in parts]
     rows = {own: np.flatnonzero(view.truth == own) for own in set(targets)}
     like = [rng.choice(rows[own] if len(rows[own]) else len(view)) for own in targets]
@@ -182,7 +186,7 @@ def _with_fields(parts: list[tuple[str, Points]], view: Piece, rng: np.random.Ge
 
 
 def _as_scanned(piece: Piece, rng: np.random.Generator) -> Piece:
-    """With noise, and often thinning out away from a scanner, which cannot see its own feet."""
+    """Add noise, and often thin the points with distance from a scanner that is blind below it."""
     if rng.random() < 0.5:
         offsets = piece.points - np.append(rng.normal(0, 1, 2), 1.5)
         squares = np.einsum("ij,ij->i", offsets, offsets)
@@ -193,7 +197,7 @@ def _as_scanned(piece: Piece, rng: np.random.Generator) -> Piece:
 
 
 def _under_a_roof(piece: Piece, height: float, rng: np.random.Generator) -> Piece:
-    """The ceiling comes down on one side or both, as in an attic, and cuts off what is above it."""
+    """Slope the ceiling down on one side or both, as in an attic, and drop what is above it."""
     along = piece.points[:, rng.integers(2)] - rng.normal(0, 1.5)
     along = abs(along) if rng.random() < 0.5 else along.clip(min=0)
     drop = (along * rng.uniform(0.15, 1)).clip(max=height - 0.8)

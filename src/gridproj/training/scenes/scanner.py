@@ -19,8 +19,9 @@ from gridproj.training.scenes.things import Crown, Solid, crown_spans, solid_top
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-UNKNOWN = 0  # the code of a plant's point that is as good as on the ground
-_LOWEST_PLANT, _SEARCHED = 0.25, 20.0  # metres; the second is above and below a ray's aim
+UNKNOWN = 0  # the code of a plant's point that is too low to tell from the ground
+# in metres; the second is how far above and below a ray's aim the ground is searched for
+_LOWEST_PLANT, _SEARCHED = 0.25, 20.0
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,14 @@ class Scene:
     overhang: NDArray[np.float64]
     """How far the ground shifts in x and y for a metre of height, so that some cliffs lean out."""
     is_photographed: bool = False
-    """Photographs see only the skin of a crown."""
+    """Whether to imitate photogrammetry, which sees only the outside of a crown."""
 
 
 class Echoes(NamedTuple):
     points: NDArray[np.float64]
     codes: NDArray[np.int64]
     before: NDArray[np.int64]
-    """How many returns of the same pulse came before each; so too after."""
+    """How many returns of the same pulse came before each point. `after` counts the later ones."""
     after: NDArray[np.int64]
 
 
@@ -88,7 +89,7 @@ def scan(scene: Scene, zones: list[tuple[float, float]], rng: np.random.Generato
 def _pulses(
     zones: list[tuple[float, float]], rng: np.random.Generator
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Where one or two strips aim, and how far each ray moves for a metre of height."""
+    """The (n, 2) aims of one or two strips' pulses, and each ray's shift for a metre of height."""
     strips, stretch = rng.choice([1, 1, 2]), log_uniform(rng, 1, 2.2)
     scatter, slant = rng.choice([0.02, 0.15, 1.5]), rng.choice([0, 0.2, 0.35, 0.5])
     aims, leans = [], []
@@ -130,7 +131,7 @@ def _meet_ground(
 def _pairs(
     feet: KDTree, x: NDArray[Any], y: NDArray[Any], radii: NDArray[Any]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Things and rays that come near each other."""
+    """The indices of each object and each ray that meets the ground within its radius."""
     near = feet.query_ball_point(np.column_stack([x, y]), radii, return_sorted=False)
     counts = np.fromiter(map(len, near), np.int64, len(near))
     rays = np.fromiter(itertools.chain.from_iterable(near), np.int64, counts.sum())
@@ -181,7 +182,7 @@ def _crown_hits(
 
 
 def _returns(hits: list[_Hits], pulses: int, blind: float) -> tuple[NDArray[Any], ...]:
-    """The hits that a sensor records: down to the first that stops the ray, and not too close."""
+    """The returns that a sensor records: down to the hit that stops the ray, and `blind` apart."""
     rays, z, codes, stops = map(np.concatenate, zip(*hits, strict=True))
     floor = np.full(pulses, -np.inf)
     np.maximum.at(floor, rays[stops], z[stops])

@@ -1,4 +1,4 @@
-"""Random houses, city blocks, halls, bridges and what lies about between them."""
+"""Random houses, city blocks, halls and bridges, and the clutter between them."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from gridproj.training.augment.piece import any_angle, log_uniform, turned
 from gridproj.training.scenes.relief import Relief
 from gridproj.training.scenes.things import Solid
 
-_DETAILED = 45  # metres from the origin; farther out, small things are not worth their time
-_DEEP = 60  # how far a solid reaches into the ground
+_DETAILED = 45  # small objects are only generated within this many metres of the origin
+_DEEP = 60  # how far a solid reaches below its top, in metres
 _CORNERS = np.array([[0, 0], [-1, -1], [-1, 1], [1, -1], [1, 1]])
 
 
@@ -138,7 +138,7 @@ class Settlement:
         return self.relief.at(corners + np.array([x, y]))
 
     def _add_plot(self, x: float, y: float, angle: float, size: float) -> None:
-        """Level ground that runs into a slope, and is held up by a wall or a bank."""
+        """Add a level plot that is cut into a slope, and held up by a wall or a bank."""
         ground = self._ground(x, y, angle, size, size)
         if 0.8 < np.ptp(ground) < 14:
             top, batter = ground[0], self.rng.choice([0, self.rng.uniform(0.5, 1.5)])
@@ -185,7 +185,7 @@ class Settlement:
                 self._add_fittings(bay, int(rng.integers(0, 1 + 24 // bays)))
 
     def _add_building(self, body: Solid) -> None:
-        """Some are of glass, some are open underneath, and many have eaves."""
+        """Add a building. Some have glass roofs, some are open underneath, and many have eaves."""
         style, eaves = self.rng.random(), body.top - body.pitch * (body.width + body.ridge)
         roof = body._replace(bottom=eaves - 0.3)
         if style < 0.12:

@@ -18,16 +18,16 @@ class Solid(NamedTuple):
     y: Any
     angle: Any
     length: Any
-    """Half of it, along the angle; so too the width."""
+    """Half the length, along `angle`. `width` is a half too."""
     width: Any
     bottom: Any
     top: Any
     pitch: Any = 0.0
-    """The roof's fall across the width, from the ridge."""
+    """The roof's slope across the width, down from the ridge."""
     ridge: Any = 0.0
     """How far the ridge lies from the middle."""
     hip: Any = 0.0
-    """The roof's fall towards the ends."""
+    """The roof's slope towards the ends."""
     batter: Any = 0.0
     """How far the walls lean outwards for each metre down."""
     opacity: Any = 1.0
@@ -55,7 +55,7 @@ def solid_tops(solids: Solid, starts: NDArray[Any], leans: NDArray[Any]) -> NDAr
     hip_top = np.where(solids.hip > 0, eaves, solids.top)
     high, low = solids.top, solids.bottom
     for side in -1, 1:
-        # Each face keeps the heights z at which rate * z <= room.
+        # Each face limits the ray to the heights z at which rate * z <= room.
         for rate, room in (
             (side * du + solids.batter, solids.length + spread - side * u),
             (side * dv + solids.batter, solids.width + spread - side * v),
@@ -71,7 +71,7 @@ def solid_tops(solids: Solid, starts: NDArray[Any], leans: NDArray[Any]) -> NDAr
 def crown_spans(
     crowns: Crown, starts: NDArray[Any], leans: NDArray[Any]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The heights at which each ray enters and leaves its crown; the same if it misses."""
+    """The heights at which each ray enters and leaves its crown. They are equal if it misses."""
     dx, dy = leans.T / crowns.radius
     x = (starts[:, 0] - crowns.x) / crowns.radius + dx * crowns.z
     y = (starts[:, 1] - crowns.y) / crowns.radius + dy * crowns.z
