@@ -60,7 +60,7 @@ def bench_points_to_labels(race, report):
     def as_the_paper():
         return [dense(net, *recipe(points)).argmax(1) for points in clouds]
 
-    calls = {"the paper's recipe and dense network": as_the_paper}
+    calls = {"the paper's method and dense network": as_the_paper}
     calls |= {
         name: lambda m=m: [m.predict(p, threads=1) for p in clouds] for name, m in models.items()
     }

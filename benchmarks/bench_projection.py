@@ -33,7 +33,7 @@ def bench_table_4(race, report):
     """It takes about half a minute."""
     clouds = inputs.objects(16)
     methods = {
-        "the paper's recipe": peers.Peer(peers.draw_as_the_paper),
+        "the paper's method": peers.Peer(peers.draw_as_the_paper),
         "best assembly of libraries": peers.Peer(peers.draw_with_best_libraries),
         "gridproj": ours,
         'gridproj, distance="delaunay"': partial(ours, distance="delaunay"),
@@ -62,7 +62,7 @@ def bench_table_4(race, report):
             stages = project.seconds["kmeans"], project.seconds["delaunay"]
         shares = np.array(stages) / (time.perf_counter() - start)
         ms = 1e3 * totals[name] / len(clouds) * np.array([*shares, 1 - shares.sum(), 1])
-        speed = totals["the paper's recipe"] / totals[name]
+        speed = totals["the paper's method"] / totals[name]
         recall, collisions = quality(clouds, images)
         rows.append([name, *(f"{t:.3g}" for t in ms), f"{speed:.0f}x", f"{recall:.3f}", collisions])
     report("Table 4: milliseconds for a shape of 2,048 points, one thread", rows)

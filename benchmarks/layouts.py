@@ -56,7 +56,7 @@ def at_random(points):
 
 LAYOUTS = {
     "gridproj": lambda points: gridproj.embed(points, size=SIZE, threads=1).idx,
-    "the paper's recipe": lambda points: peers.Peer(peers.draw_as_the_paper).embed(
+    "the paper's method": lambda points: peers.Peer(peers.draw_as_the_paper).embed(
         points.astype(float), (40,), (7, 8)
     ),
     "Hilbert curves": along_hilbert_curves,
