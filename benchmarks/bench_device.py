@@ -55,7 +55,7 @@ def bench_the_u_nets(race, report):
 
 def bench_mugnet(race, report):
     net = gridproj.load_model("street-lidar", DEVICE, runtime="torch").runtime.network.mugnet
-    graphs = {n: [each.to(DEVICE) for each in inputs.rooms(n)] for n in (1, 5, 12, 34, 45)}
+    graphs = {n: [each.to(DEVICE) for each in inputs.graphs(n)] for n in (1, 5, 12, 34, 45)}
     seconds = race({n: finished(lambda g=graph: net(*g)) for n, graph in graphs.items()}, 3)
     rows = [[n, f"{t:.3f}"] for n, t in seconds.items()]
     report(f"MuGNet on {NAME}; the paper has 0.83 s for 45", [["scans", "seconds"], *rows])

@@ -30,6 +30,7 @@ def _within_data(name):
 DATA, SHAPENETPART = _folder("GRIDPROJ_DATA"), _folder("GRIDPROJ_SHAPENETPART")
 STREET = _folder("GRIDPROJ_SEMANTICKITTI") or _within_data("street")
 SITES, AERIAL, FORMATS = map(_within_data, ["sites/val", "aerial", "formats"])
+INDOOR, ROOMS = map(_within_data, ["indoor", "rooms"])
 SOURCE = (
     f"{'real' if SHAPENETPART else 'generated'} shapes, {'real' if AERIAL else 'generated'} tiles"
 )
@@ -85,7 +86,7 @@ def tiled(n):
         yield gridproj.PointCloud(cloud.points + shift, cloud.fields, header=cloud.header)
 
 
-def rooms(count):
+def graphs(count):
     """MuGNet's inputs for that many scans, each with a real graph of 1,000 superpoints."""
     import torch
 
