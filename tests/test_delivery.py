@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import Counter
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import landscapes
 import laspy
@@ -14,10 +15,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gridproj
+from gridproj.axes import with_z_up
 from gridproj.inference import adjoining, delivery
 from gridproj.inference.adjoining import Footprint, groups_of
 from gridproj.inference.delivery import label_files
-from gridproj.inference.files import label_file
+from gridproj.inference.files import Request, label_file
 from gridproj.inference.report import _boxes
 
 TOWN, CLASSES = landscapes.town(30_000)
@@ -257,3 +259,20 @@ def test_files_far_apart_stay_visible_on_the_map():
         {0: [0, 0, 100, 100], 1: [100, 0, 200, 100], 2: [9e5, 7e6, 9e5 + 100, 7e6 + 100]}
     )
     assert boxes == {0: [0, 500, 250, 250], 1: [250, 500, 250, 250], 2: [750, 0, 250, 250]}
+
+
+def test_up_as_an_array_finds_the_neighbours_and_keeps_the_old_classes(model, tmp_path):
+    paths = [write(tmp_path / f"{i}.laz", TOWN + i * EAST, CLASSES) for i in range(2)]
+    results = label_files(model, paths, tmp_path / "out", up=np.array([0, 0, 1.0]))
+    assert [(each["field"], each["neighbours"]) for each in results] == [("prediction", 1)] * 2
+
+
+@given(st.tuples(*[st.floats(-1, 1)] * 2, st.floats(0.1, 1)))
+def test_a_footprint_holds_its_scan_with_any_direction_up(model, up):
+    source = SimpleNamespace(
+        size=len(TOWN), corners=lambda: gridproj.PointCloud([TOWN.min(axis=0), TOWN.max(axis=0)])
+    )
+    bounds = delivery._footprint(source, Request(model, None, False, 1, {"up": up})).bounds
+    places = with_z_up(TOWN, up)[:, :2]
+    assert (places.min(axis=0) > np.subtract(bounds[:2], 1e-6)).all()
+    assert (places.max(axis=0) < np.add(bounds[2:], 1e-6)).all()

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from gridproj.inference.adjoining import Footprint, Group, groups_of
 from gridproj.inference.files import OpenFile, Request, label_together
 from gridproj.inference.model import Model
 from gridproj.inference.receipts import Receipt
+from gridproj.inference.scan_options import ScanOptions
 from gridproj.inference.scans import ScanModel
 from gridproj.io import COPC_SUFFIX, WRITABLE, PointCloud, files_in, labelled, naming_file
 from gridproj.io.columns import free_name
@@ -116,18 +118,21 @@ def _glance(path: Path, target: Path, request: Request, files: int) -> _Glance:
 
     An unreadable file gets no footprint, so it is labelled alone and reports its error then.
     """
+    found = _Glance(None, [], False)
     if files == 1:
-        return _Glance(None, [], False)
-    try:
-        with closing(labelled.open_source(path, target, True, request.threads)) as source:
-            is_las, is_taken = source.las_format is not None, False
-            if request.field is None:
-                codes = request.model.labels.codes
-                is_taken = labelled.label_field(source, None, codes, False) != "classification"
-                is_taken |= any(request.is_taken(each, is_las) for each in source.classes())
-            return _Glance(_footprint(source, request), source.names, is_taken)
-    except Exception:
-        return _Glance(None, [], False)
+        return found
+    with (
+        suppress(Exception),
+        closing(labelled.open_source(path, target, True, request.threads)) as source,
+    ):
+        is_las, is_taken = source.las_format is not None, False
+        if request.field is None:
+            codes = request.model.labels.codes
+            is_taken = labelled.label_field(source, None, codes, False) != "classification"
+            is_taken |= any(request.is_taken(each, is_las) for each in source.classes())
+        found = _Glance(None, source.names, is_taken)
+        found = found._replace(footprint=_footprint(source, request))
+    return found
 
 
 def _footprint(source: labelled.Source, request: Request) -> Footprint | None:
@@ -138,11 +143,13 @@ def _footprint(source: labelled.Source, request: Request) -> Footprint | None:
         scale = map_units(corners, request.options.get("units"))
     except ValueError:
         return None
-    xy = with_z_up(corners.points * scale, request.options.get("up") or "z")[:, :2]
-    if not np.isfinite(xy).all():
-        return None
-    (west, south), (east, north) = np.sort(xy, axis=0).tolist()
     crs, keep = projected_crs(corners), request.options.get("keep", ())
+    # Indoors, each file is likely to be in a frame of its own, unless it states one.
+    if not np.isfinite(corners.points).all() or not (crs or request.model.settings.flat):
+        return None
+    box = np.array([*itertools.product(*(corners.points * scale).T)])
+    xy = with_z_up(box, ScanOptions(**request.options).up or "z")[:, :2]
+    (west, south), (east, north) = xy.min(axis=0).tolist(), xy.max(axis=0).tolist()
     # Files with and without kept classes must not be grouped: no point may join a kept class, so a
     # raw tile would get no ground.
     keeps = bool(len(keep)) and any(
