@@ -9,6 +9,7 @@ The indoor one takes over an hour, and the others half of one. Each resumes wher
 
 import statistics
 import sys
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,10 +75,11 @@ STUDIES = {
 
 def trained(study, change, seed, data):
     """Train once, and return the two scores and the minutes that it took."""
-    name = "-".join([study.recipe, *change, str(seed)])
     own = [f"training.seed={seed}", "training.threads=1", "training.validations=1"]
+    settings = study.settings + own + change
+    name = f"{study.recipe}-{zlib.crc32(' '.join(settings).encode()):08x}"
     folder = Path("build/benchmarks/ablations", name)
-    facts = train(study.recipe, data, folder, settings=study.settings + own + change).facts
+    facts = train(study.recipe, data, folder, settings=settings).facts
     return *(facts["val"][score] for score in study.scores), facts["minutes"]
 
 

@@ -7,10 +7,16 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+import gridproj
+from gridproj.axes import turn, with_z_up
 from gridproj.features.scan_inputs import ScanInputs
 from gridproj.features.walls import squaring
+from gridproj.inference import scans
+from gridproj.inference.delivery import label_files
+from gridproj.inference.label_tile import label_tile
 from gridproj.io.columns import COLOUR
 from gridproj.labels import IGNORED, Labels
+from gridproj.training import train
 from gridproj.training.augment import mixing, sensor
 from gridproj.training.augment.piece import Piece
 from gridproj.training.crops import Cropping
@@ -40,10 +46,10 @@ VIEW = corner()
 
 @given(st.floats(-180, 180))
 def test_squaring_brings_the_walls_back_to_the_axes(degrees):
-    turn = Rotation.from_euler("z", degrees, degrees=True).as_matrix()
-    matrix = squaring(VIEW.points @ turn + [5e5, 4e6, 0], 0.04, 1)
+    turned = Rotation.from_euler("z", degrees, degrees=True).as_matrix()
+    matrix = squaring(VIEW.points @ turned + [5e5, 4e6, 0], 0.04, 1)
     assert matrix[0, 0] > 0.7
-    assert abs(turn @ matrix).max(axis=1) == pytest.approx(1, abs=2e-4)  # about a degree
+    assert abs(turned @ matrix).max(axis=1) == pytest.approx(1, abs=2e-4)  # about a degree
 
 
 @pytest.mark.parametrize("points", [np.zeros((1, 3)), np.arange(90).reshape(-1, 3) * [0.0, 0, 1]])
@@ -113,3 +119,62 @@ def test_fewer_beams_leaves_out_whole_rings():
         )
         assert set(counts) == {0, 100}
         assert 12 <= (counts > 0).sum() <= 38
+
+
+def test_a_view_far_from_the_origin_gets_no_room_and_does_not_fail():
+    far = VIEW.moved(np.add(VIEW.points, [40, 0, 0]))
+    assert all(len(room_piece(far, 8000, np.random.default_rng(seed))) for seed in RNGS)
+
+
+def as_cloud(piece):
+    fields = dict(zip(COLOUR, piece.fields.T, strict=True)) | {"classification": piece.truth + 1}
+    return gridproj.PointCloud(piece.points, fields)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """The recipe of indoor, with all of its augmentations at once, after a few steps."""
+    folder, views = tmp_path_factory.mktemp("views"), [corner(3000), corner(4000)]
+    views[0].truth[:20] = CEILING  # a rare class, to be pasted
+    for number, view in enumerate(views):
+        gridproj.write(folder / f"{number}.npz", as_cloud(view))
+    classes = ", ".join(f'{code}="{name}"' for code, name in enumerate(NAMES, 1))
+    settings = [f"crops.{name}=0.8" for name in ("mix", "paste", "beams", "light", "rooms")]
+    settings += [f"data.classes={{{classes}}}", "data.train=['*.npz']", "crops.points=1500"]
+    settings += ["training.epochs=5", "training.batch=2", "training.threads=1"]
+    return train("indoor", folder, tmp_path_factory.mktemp("run"), settings=settings)
+
+
+def test_a_model_of_rooms_sees_its_tiles_squared_with_their_withheld_points(model, monkeypatch):
+    cloud, tiles = as_cloud(VIEW.moved(VIEW.points @ turn("z", 27))), []
+    cloud.fields["withheld"] = np.arange(len(cloud)) % 10 == 0
+
+    def spy(tile, how):
+        tiles.append(tile)
+        return label_tile(tile, how)
+
+    monkeypatch.setattr(scans, "label_tile", spy)
+    assert set(model.predict(cloud, up="z")) <= {1, 2, 3, 4}
+    for points in tiles[0].points, tiles[0].left_out["xyz"]:
+        assert np.ptp(points[:, :2], axis=0) == pytest.approx(4, abs=0.1)  # 5.4 if not squared
+
+
+def depth_view():
+    """A floor and a wall as a camera sees them, with y down and z ahead."""
+    rays = np.stack([*np.mgrid[-0.5:0.5:80j, -0.4:0.4:60j], np.ones((80, 60))]).reshape(3, -1).T
+    return rays * np.minimum(4, 1.2 / rays[:, 1:2].clip(min=1e-9))
+
+
+@pytest.mark.parametrize(("signs", "up"), [([1, 1, 1], "-y"), ([1, -1, -1], "y")])
+def test_a_view_in_the_cameras_frame_is_refused_until_up_is_given(model, signs, up):
+    view = depth_view() * signs
+    with pytest.raises(ValueError, match=f"depth camera.* --up {up} "):
+        model.predict(view)
+    assert np.array_equal(model.predict(view, up=up), model.predict(with_z_up(view, up)))
+
+
+def test_views_that_happen_to_touch_are_not_labelled_as_one(model, tmp_path):
+    for number in range(2):
+        gridproj.write(tmp_path / f"{number}.ply", np.add(VIEW.points, [4 * number, 0, 0]))
+    results = label_files(model, [tmp_path], tmp_path / "out", up="z")
+    assert [result["neighbours"] for result in results] == [0, 0]

@@ -96,8 +96,8 @@ class ScanInputs(Settings):
     reach: float = 600
     """How far the context sees beyond a tile, in voxels."""
     grid: Literal["fixed", "centred"] = "fixed"
-    """A fixed grid starts at the origin, so that all files of a survey share it. A centred one
-    starts in the middle of each scan."""
+    """A fixed grid starts at the origin, so that all files of a survey share it, unless `square`
+    turns them. A centred one starts in the middle of each scan."""
     spacing: tuple[float, float] | None = None
     """The least and greatest point spacing that the model accepts, in metres. The default follows
     the training scans."""

@@ -14,12 +14,14 @@ from gridproj.terrain import evident_up
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_FEWEST = 1000  # a scan with fewer points is not checked
+    from gridproj.inference.spill import Records
+
+FEWEST_CHECKED = 1000  # points
 _PROBES, _RANK = 16, 8
 
 
 def check_scan(scan: StagedScan, up: str | None) -> None:
-    if scan.inputs < _FEWEST or not len(_seen(scan.points.sampled)):
+    if scan.inputs < FEWEST_CHECKED or not len(_seen(scan.points.sampled)):
         return
     if blank := scan.scales.blank():
         raise ValueError(f"the model needs the field {blank[0]!r}, which is all zero here")
@@ -44,9 +46,14 @@ def _seen(records: NDArray[Any]) -> NDArray[np.float64]:
     return np.ascontiguousarray(records["xyz"][records["flag"] == IS_INPUT])
 
 
+def input_sample(points: SpillFile) -> Records:
+    """The records that the networks see: all of them in a small scan, and else a sample."""
+    records = points.within(Box()) if points.size < 100_000 else points.sampled
+    return records.compress(records["flag"] == IS_INPUT)
+
+
 def _up_of(points: SpillFile) -> str | None:
-    is_small = points.size < 100_000
-    return evident_up(_seen(points.within(Box()) if is_small else points.sampled))
+    return evident_up(np.ascontiguousarray(input_sample(points)["xyz"]))
 
 
 def _spacings(points: SpillFile) -> NDArray[np.float64]:

@@ -22,6 +22,7 @@ from gridproj.inference.model import (
     softmax,
     without_nan_rows,
 )
+from gridproj.inference.room_checks import check_room
 from gridproj.inference.scan_checks import check_scan
 from gridproj.inference.scan_options import ScanOptions
 from gridproj.inference.segmentation import Segmentation, with_nan_rows
@@ -87,7 +88,7 @@ class ScanModel(Model):
             category: must be None; only models of parts take one.
             units: "m", "cm", "mm", "ft" or "us-ft", in place of the CRS's. With neither, metres.
             up: the axis that points up, such as "y" or "-z", or a vector that does. The default is
-                z, in which case a scan that clearly has another up axis is refused.
+                z. A model of terrain or of rooms then refuses a scan that clearly has another.
             seed: for the points that MuGNet samples from each superpoint.
             tile: the approximate limit on the points in one tile, not counting its margin.
             keep: codes of the cloud's `classification` to leave as they are. No point leaves such
@@ -158,6 +159,8 @@ class ScanModel(Model):
             size, counts = scan.points.size, list[int]()
             scan.read_around(around)
             how = Labeller(self.labels, self.settings, self.runtime, options, scan.kept_codes)
+            if options.up is None and self.settings.inputs.square:
+                check_room(scan, how)
             whole = LabelStore(codes, size, options.height, folder)
 
             def label(tile: Tile) -> None:

@@ -179,4 +179,5 @@ def _dilated(mask: NDArray[np.bool_], cells: int = 1) -> NDArray[np.bool_]:
 
 
 def _eroded(mask: NDArray[np.bool_], cells: int = 1) -> NDArray[np.bool_]:
+    """Erode a mask. Cells beyond its border count as set, so it needs an empty rim."""
     return ~_dilated(~mask, cells)

@@ -127,7 +127,11 @@ class Cropping(Settings):
             "uneven",
             "noise",
             "repeats",
-            *_RARER_CHANCES,
+            "light",
+            "beams",
+            "mix",
+            "paste",
+            "rooms",
             *_AIRBORNE_CHANCES,
         ):
             if not 0 <= (getattr(self, name) or 0) <= 1:
@@ -160,7 +164,6 @@ class Cropping(Settings):
         return chances
 
 
-_RARER_CHANCES = "light", "beams", "mix", "paste", "rooms"
 _AIRBORNE_CHANCES = {
     "strips": 0.1,
     "surface": 0.03,

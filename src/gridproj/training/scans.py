@@ -141,10 +141,10 @@ class ScanTask:
             logits = context["logits"][: len(batch["context_truth"])]
             losses.append(_SIDE_WEIGHT * self._loss(logits, batch["context_truth"], iou))
             guesses.append((logits, batch["context_is_rehearsed"]))
-        padded = self.network.embed(arrays)
+        outputs = self.network.embed(arrays)
         if self.model.settings.has_superpoints:
-            padded["logits"] = self.trained["head"](padded["features"])
-        embedded = {name: rows[: len(truth)] for name, rows in padded.items()}
+            outputs["logits"] = self.trained["head"](outputs["features"])
+        embedded = {name: rows[: len(truth)] for name, rows in outputs.items()}
         if self.model.settings.has_superpoints:
             more, logits, graph = self._superpoint_losses(batch, **embedded)
             losses += more

@@ -61,12 +61,14 @@ def room_piece(view: Piece, voxels: int, rng: np.random.Generator) -> Piece:
         parts += _shell(room, height, reach, density, rng)
         if (number or real is None) and rng.random() < 0.75:
             parts += _furniture(room, reach, density, rng)
-    piece, above = _as_scanned(_with_fields(parts, view, rng), rng), rng.random()
-    if above < 0.12:  # hand-held scans often miss the ceiling
+    if not parts:  # the view is centred on a stray point, out of reach of its own room
+        return view
+    piece, draw = _as_scanned(_with_fields(parts, view, rng), rng), rng.random()
+    if draw < 0.12:  # hand-held scans often miss the ceiling
         piece = piece[piece.truth != view.targets.named("ceiling")]
-    elif above < 0.25:
+    elif draw < 0.25:
         piece = _under_a_roof(piece, height, rng)
-    elif above < 0.37:  # another storey
+    elif draw < 0.37:  # another storey
         piece = piece.joined(piece.moved(piece.points * [-1, 1, 1] + [0, 0, height + 0.3]))
     if real is not None and len(piece):
         some = real.points[::3].copy()
@@ -112,7 +114,8 @@ def _shell(
     def face(axis: int, end: int) -> Points:
         ends = np.array([low, high]).clip([-reach, -reach, 0], [reach, reach, height])
         at = (low, high)[end][axis]
-        area = np.delete(ends[1] - ends[0], axis).prod() * (axis == 2 or abs(at) < reach)
+        is_in_reach = axis == 2 or abs(at) < reach
+        area = np.delete(ends[1] - ends[0], axis).prod() if is_in_reach else 0
         points = ends[0] + (ends[1] - ends[0]) * rng.random((rng.poisson(area * density), 3))
         points[:, axis] = at
         return np.asarray(points)
