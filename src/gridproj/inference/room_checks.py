@@ -60,7 +60,7 @@ def _middle(records: Records, side: float) -> Records:
     voxel_of_point = core.voxelize(np.ascontiguousarray(records["xyz"]), [side] * 3, 1)[0]
     records = records[np.unique(voxel_of_point, return_index=True)[1]]
     distances = np.linalg.norm(records["xyz"] - np.median(records["xyz"], axis=0), axis=1)
-    return records.take(distances.argsort(kind="stable")[:_PROBED])
+    return np.asarray(records[distances.argsort(kind="stable")[:_PROBED]])
 
 
 def _line_of_sight(points: NDArray[Any]) -> NDArray[np.float64] | None:
