@@ -238,7 +238,9 @@ def _show(
         present = np.unique(labels)[:_MOST_IN_LEGEND]
         texts = [names.get(code, str(code)).replace("$", r"\$") for code in present.tolist()]
         patches = [Patch(color=colour) for colour in _colours(present, las_codes)]
-        axes.legend(patches, texts, loc="lower right", fontsize="small")
+        # below the picture, so that it hides no point
+        place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
+        axes.legend(patches, texts, **place, ncols=3, fontsize="small", frameon=False)
     figure = axes.figure.figure
     assert isinstance(figure, Figure)
     return figure
