@@ -202,3 +202,13 @@ def test_a_generated_piece_follows_its_seed():
     first, again, other = (generated_piece(*arguments, np.random.default_rng(s)) for s in (1, 1, 2))
     assert np.array_equal(first.points, again.points)
     assert not np.array_equal(first.points[:100], other.points[:100])
+
+
+def test_some_noise_gathers_where_the_points_are_densest():
+    crowded = FIELD.moved(FIELD.points * (FIELD.radii[:, None] / FIELD.radii.max()) ** 4)
+    near = np.median(crowded.radii)  # it holds half of the points, in under 1% of the area
+    added = [each.radii[len(crowded) :] for each in outcomes(with_noise, crowded)]
+    assert any(
+        len(own) > 40 and 0.35 < (own < near).mean() < 0.65 < own.max() / (8 * near)
+        for own in added
+    )

@@ -51,6 +51,9 @@ def _clump(piece: Piece, size: float, rng: np.random.Generator) -> NDArray[np.fl
 
 def _scatter(piece: Piece, rng: np.random.Generator) -> NDArray[np.float64]:
     """Draw (m, 2) places over part or all of the piece, but not beyond its edges."""
+    if rng.random() < 0.5:  # reflections are commonest where the points are densest
+        count = min(_DENSEST * len(piece), 400) * log_uniform(rng, 0.1, 1)
+        return piece.points[rng.integers(len(piece), size=1 + int(count)), :2]
     reach = min(piece.voxel * log_uniform(rng, 30, 400), piece.radii.max())
     most = min(_DENSEST * min(piece.density, 3 / piece.voxel**2) * 4 * reach**2, 600)
     places = rng.uniform(-reach, reach, (1 + int(most * log_uniform(rng, 0.02, 1)), 3)) * [1, 1, 0]
