@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
@@ -8,6 +10,7 @@ from gridproj import shapes
 from gridproj.datasets import ScanData, load_scans
 from gridproj.datasets.scoring import score_models
 from gridproj.labels import IGNORED
+from gridproj.training import survey
 from gridproj.training.recipe import load_recipe
 from gridproj.training.scans import ScanTask
 
@@ -139,3 +142,19 @@ def test_a_thinned_piece_is_as_dense_as_it_says_and_reaches_as_far_as_asked(tmp_
     assert piece.density == pytest.approx(5, rel=0.15)
     assert (piece.radii < 10).sum() == pytest.approx(5 * np.pi * 100, rel=0.1)
     assert piece.radii.max() == pytest.approx(40, abs=2)
+
+
+def test_a_copy_of_the_data_has_the_same_checksum_and_a_longer_file_does_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "_SURVEYED", 1)  # so that only the first file is read
+    for seed in range(3):
+        gridproj.write(tmp_path / f"{seed}.npz", town(500, seed))
+
+    def checksum():
+        data = ScanData(classes={20: "ground"}, train=("*.npz",))
+        return survey.Survey.of(load_scans(tmp_path, "train", data)).checksum
+
+    first = checksum()
+    os.utime(tmp_path / "1.npz", (0, 0))
+    assert checksum() == first
+    gridproj.write(tmp_path / "1.npz", town(600), overwrite=True)
+    assert checksum() != first

@@ -33,7 +33,7 @@ class Survey:
     possible: set[int] = field(default_factory=set)
     """Every code that some point has, or that its label allows."""
     checksum: int = 0
-    """A checksum of the labels and some points, and of the size and time of each unread scan."""
+    """A checksum of the labels and some points, and of the size of each unread scan."""
     spacings: list[float] = field(default_factory=list)
     common_fields: tuple[str, ...] = (*COLOUR, "intensity")
     las_votes: list[bool] = field(default_factory=list)
@@ -45,9 +45,9 @@ class Survey:
         check_patterns(scans.data.any_of_in, scans.paths, "data.any_of_in")
         for path in scans.paths[:: 1 + len(scans.paths) // _SURVEYED if scans.names else 1]:
             survey._add(path)
-        for status in [path.stat() for path in scans.paths if path not in survey.sizes]:
-            stamp = f"{status.st_size} {status.st_mtime_ns}".encode()
-            survey.checksum = zlib.crc32(stamp, survey.checksum)
+        # Not their times, so that a run resumes on a copy of the data.
+        sizes = [p.stat().st_size for p in scans.paths if p not in survey.sizes and p.is_file()]
+        survey.checksum = zlib.crc32(np.array(sizes, np.int64).data, survey.checksum)
         return survey
 
     def _add(self, path: Path) -> None:
