@@ -240,7 +240,10 @@ def _show(
         patches = [Patch(color=colour) for colour in _colours(present, las_codes)]
         # below the picture, so that it hides no point
         place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
-        axes.legend(patches, texts, **place, ncols=3, fontsize="small", frameon=False)
+        legend = axes.legend(patches, [" "] * len(texts), **place, ncols=3, frameon=False)
+        # Set afterwards, since Matplotlib before 3.10 drops a label that starts with "_".
+        for label, text in zip(legend.get_texts(), texts, strict=True):
+            label.set(text=text, fontsize="small")
     figure = axes.figure.figure
     assert isinstance(figure, Figure)
     return figure

@@ -276,6 +276,6 @@ def _stated(request: Request) -> str:
         sorted(
             (k, np.ravel(v).tolist())
             for k, v in request.options.items()
-            if np.any(v) or k in ("keep", "bands")
+            if any(np.ravel(v).tolist()) or k in ("keep", "bands")
         )
     )

@@ -6,7 +6,7 @@ import copy
 import io
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import onnx
 import torch
@@ -89,7 +89,15 @@ def _ports(first: dict[str, Tensor], second: dict[str, Tensor]) -> dict[str, tup
     return ports
 
 
-def _scatter_maximum(g: Any, table: Any, axis: Any, rows: Any, values: Any, *_: Any) -> Any:
+class _GraphBuilder(Protocol):
+    """What the exporter passes. torch 2.4 needs its annotation to be a class, which Any is not."""
+
+    def op(self, name: str, *inputs: Any, **attributes: Any) -> Any: ...
+
+
+def _scatter_maximum(
+    g: _GraphBuilder, table: Any, axis: Any, rows: Any, values: Any, *_: Any
+) -> Any:
     """Export scatter_reduce as one node. torch's own export adds a branch for 0-d tensors."""
     return g.op("ScatterElements", table, rows, values, axis_i=0, reduction_s="max")
 
