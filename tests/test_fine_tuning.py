@@ -108,7 +108,7 @@ def test_a_model_of_parts_keeps_the_rows_of_its_codes_and_categories(tmp_path):
     """Of 16 categories one is left, with a new part. So slow a rate changes nothing."""
     for seed in range(4):
         points, parts = gridproj.shapes.chair(512, seed)
-        codes = np.append(99, parts[1:] + 12)
+        codes = np.concatenate([[99], parts[1:] + 12])
         write(
             tmp_path / f"Chair/{seed}.npz", gridproj.PointCloud(points, {"classification": codes})
         )

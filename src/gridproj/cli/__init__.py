@@ -65,4 +65,7 @@ def main() -> None:
         say(f"error: {cause}")
         sys.exit(1)
     finally:
-        gc.freeze()  # so that the collector does not walk every library's objects at exit
+        # This spares the collector a walk over every library's objects at exit. With a CUDA build
+        # of torch, it would print a long list of supposed leaks.
+        if "torch" not in sys.modules:
+            gc.freeze()

@@ -71,7 +71,7 @@ class Packed:
         if valid is None:
             return self
         return Packed(
-            np.append(self.codes, -1),
+            np.concatenate([self.codes, [-1]]),
             with_nan_rows(self.places, valid, len(self.codes)),
             with_nan_rows(self.confidence, valid, 0),
             None if self.heights is None else with_nan_rows(self.heights, valid, np.nan),

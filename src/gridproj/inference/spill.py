@@ -73,7 +73,9 @@ class SpillFile:
         records = records.take(order)
         self._file.write(records.view(np.uint8).data)
         self._samples.append(records[-self.size % self.step :: self.step].copy())
-        self._blocks.append((np.append(0, ends) + self.size, bounds := bounds.reshape(-1, 4)))
+        self._blocks.append(
+            (np.concatenate([[0], ends]) + self.size, bounds := bounds.reshape(-1, 4))
+        )
         self._bounds.append(np.array([[*bounds[:, :2].min(axis=0), *bounds[:, 2:].max(axis=0)]]))
         self.size += len(records)
         if self.size > _MOST_SAMPLED * self.step:
