@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from command import run
 from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
 
 import gridproj
 from gridproj import metrics, shapes
@@ -15,7 +16,7 @@ from gridproj.evaluation.scans import evaluate_scans
 from gridproj.inference import store
 from gridproj.training.recipe import load_recipe
 
-NAMES = ["aerial-lidar", "shapenet-paper", "shapenet-parts", "street-lidar"]
+NAMES = ["aerial-lidar", "indoor", "shapenet-paper", "shapenet-parts", "street-lidar"]
 FIRST_CODE = {"chair": 12, "table": 47}
 POSES = {"y": np.eye(3), "z": np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])}
 
@@ -64,9 +65,29 @@ def test_the_aerial_model_finds_ground_trees_and_roofs_at_any_density(kept):
     assert min(metrics.class_scores(metrics.confusion(classes, codes))[1].values()) > 0.85
 
 
-@pytest.mark.parametrize(("name", "folder"), [("aerial", "."), ("street", "street")])
+def bare_room(n):
+    """Points on the faces of a box of 5 x 4 x 2.7 m, and the name of each one's face."""
+    rng, size = np.random.default_rng(0), np.array([5, 4, 2.7])
+    axis, end = rng.choice(3, n, p=1 / size / (1 / size).sum()), rng.integers(2, size=n)
+    points = rng.random((n, 3))
+    points[np.arange(n), axis] = end
+    return points * size, np.where(axis < 2, "wall", np.array(["floor", "ceiling"])[end])
+
+
+@pytest.mark.parametrize("n", [8000, 300_000])
+def test_the_indoor_model_finds_the_shell_of_a_room_with_any_direction_up(n):
+    (points, faces), model = bare_room(n), gridproj.load_model("indoor")
+    turn = Rotation.random(random_state=n).as_matrix()
+    codes = model.predict(points @ turn + 300, up=turn[2])
+    for code, name in model.labels.names.items():
+        assert name not in faces or (codes[faces == name] == code).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "folder"), [("aerial-lidar", "."), ("street-lidar", "street"), ("indoor", "indoor")]
+)
 def test_the_scan_models_keep_their_scores(real_data, name, folder):
-    model = gridproj.load_model(f"{name}-lidar")
+    model = gridproj.load_model(name)
     val = load_scans(real_data / folder, "val", ScanData.from_json(model.facts["recipe"]["data"]))
     assert evaluate_scans([(model, val)])["miou"] == pytest.approx(
         model.facts["val"]["miou"], abs=1

@@ -1,5 +1,7 @@
 """Squaring a scan, and the generated rooms and mixed scenes that a model of rooms trains on."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,7 +13,7 @@ import gridproj
 from gridproj.axes import turn, with_z_up
 from gridproj.features.scan_inputs import ScanInputs
 from gridproj.features.walls import squaring
-from gridproj.inference import scans
+from gridproj.inference import room_checks, scans
 from gridproj.inference.delivery import label_files
 from gridproj.inference.label_tile import label_tile
 from gridproj.io.columns import COLOUR
@@ -171,6 +173,17 @@ def test_a_view_in_the_cameras_frame_is_refused_until_up_is_given(model, signs, 
     with pytest.raises(ValueError, match=f"depth camera.* --up {up} "):
         model.predict(view)
     assert np.array_equal(model.predict(view, up=up), model.predict(with_z_up(view, up)))
+
+
+def test_a_room_is_refused_only_if_another_axis_up_is_clearly_better(model, monkeypatch):
+    def sure_if_upright(tile, how):
+        low, middle = np.percentile(tile.points[:, 2], [1, 30])  # the floor has over 30%
+        return SimpleNamespace(probabilities=np.array(0.75 if middle - low < 0.1 else 0.6))
+
+    monkeypatch.setattr(room_checks, "label_tile", sure_if_upright)
+    assert len(model.predict(VIEW.points)) == len(VIEW)
+    with pytest.raises(ValueError, match="seems to have y up"):
+        model.predict(VIEW.points[:, [1, 2, 0]])
 
 
 def test_views_that_happen_to_touch_are_not_labelled_as_one(model, tmp_path):

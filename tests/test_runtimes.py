@@ -28,6 +28,7 @@ CLOUDS = {
     "shapenet-paper": CHAIRS,
     "aerial-lidar": TOWNS,
     "street-lidar": [each.points / 2 for each in TOWNS],
+    "indoor": [each.points / 8 for each in TOWNS],
     "trained": CHAIRS,
     "surveyed": TOWNS,
 }
@@ -37,13 +38,13 @@ CLOUDS = {
 def both(request):
     """A model on each runtime, and some clouds for it."""
     name = request.param
-    path = name if "-" in name else request.getfixturevalue(name)
+    path = name if name in store.recipes() else request.getfixturevalue(name)
     return *(gridproj.load_model(path, "cpu", runtime=r) for r in ("onnx", "torch")), CLOUDS[name]
 
 
 def test_the_runtimes_give_the_same_labels_on_any_number_of_threads(both):
     on_onnx, on_torch, clouds = both
-    options = {"tile": 10_000} if on_onnx.task == "scans" else {}
+    options = {"tile": 10_000, "up": "z"} if on_onnx.task == "scans" else {}
     found = np.concatenate(on_onnx.predict(clouds, threads=1, **options))
     assert np.array_equal(found, np.concatenate(on_onnx.predict(clouds, threads=3, **options)))
     with torch.autocast("cpu"):
@@ -167,7 +168,10 @@ def test_modules_trace_and_export_with_nothing_frozen(name):
     torch.manual_seed(0)
     make, inputs = MODULES[name]
     module, first, other = make().eval(), inputs(300, 0), inputs(500, 1)
-    torch.testing.assert_close(torch.jit.trace(module, first)(*other), module(*other))
+    if hasattr(torch.jit, "trace"):  # torch 2.16 has none
+        torch.testing.assert_close(torch.jit.trace(module, first)(*other), module(*other))
+    if not hasattr(torch.export.Dim, "AUTO"):
+        pytest.skip("this torch cannot work out which sizes are free")
     sizes = torch.utils._pytree.tree_map(
         lambda tensor: dict.fromkeys(range(tensor.ndim), torch.export.Dim.AUTO), first
     )
