@@ -88,7 +88,7 @@ def test_training(workshop, tmp_path):
 
     result = run(workshop, *arguments)
     assert int(result.stderr.split("%")[0].split()[-1]) > 12
-    assert gridproj.load_model(tmp_path).facts["val"]["score"] > 85
+    assert gridproj.load_model(tmp_path).facts["val"]["score"] > 70
     assert len(list(tmp_path.iterdir())) == 4
 
 

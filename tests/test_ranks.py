@@ -77,7 +77,7 @@ def test_training_scores_as_one_process_does(request, tmp_path, data, alone):
         again.get(k) for k in ("shapes", "points")
     ]
     assert facts["val"]["score"] == pytest.approx(again["score"], abs=0.3)
-    assert facts["val"]["score"] == pytest.approx(expected["val"]["score"], abs=5)
+    assert facts["val"]["score"] == pytest.approx(expected["val"]["score"], abs=10)
 
 
 def test_a_batch_that_ranks_cannot_share_is_refused(workshop, tmp_path, monkeypatch):

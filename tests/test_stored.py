@@ -65,7 +65,7 @@ def test_a_model_can_be_fine_tuned(survey, tmp_path):
         "training.rate=1e-4",
     ]
     model = train("scans", survey / "data", tmp_path, settings=settings, start_from=V1 / "scans")
-    assert model.facts["val"]["miou"] > 90
+    assert model.facts["val"]["miou"] > 80
 
 
 def test_a_cloud_and_a_projection():

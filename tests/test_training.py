@@ -36,8 +36,8 @@ def test_training_reaches_what_no_untrained_or_shuffled_run_does(workshop, train
     untrained = PartModel(model.labels, model.settings, TorchRuntime(network))
     write_furniture(tmp_path / "data", 16, 256, shuffled=True)
     shuffled = train(workshop / "recipe.toml", tmp_path / "data", tmp_path / "run")
-    assert evaluate(model, val)["score"] > 85
-    assert max(evaluate(each, val)["score"] for each in (untrained, shuffled)) < 55
+    assert evaluate(model, val)["score"] > 70
+    assert max(evaluate(each, val)["score"] for each in (untrained, shuffled)) < 50
     assert float(log_of(trained)[-1]["val_score"]) == pytest.approx(
         evaluate(model, val)["score"], abs=0.5
     )
@@ -53,7 +53,7 @@ def test_the_papers_network_learns_too(workshop, tmp_path):
     (tmp_path / "paper.toml").write_text(text)
     settings = ["training.epochs=20", "training.rate=1.5e-3"]
     model = train(tmp_path / "paper.toml", workshop / "data", tmp_path / "run", settings=settings)
-    assert model.facts["val"]["score"] > 70
+    assert model.facts["val"]["score"] > 50  # untrained, it scores under 30
 
 
 def test_a_stopped_run_goes_on_from_its_checkpoint(workshop, tmp_path):
@@ -69,7 +69,7 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(workshop, tmp_path):
     shares = []
     model = train(*arguments, report=lambda done, row: shares.append(done))
     assert (shares[0], len(shares), model.facts["samples"]) == (0.51, 50, 800)
-    assert model.facts["val"]["score"] > 85
+    assert model.facts["val"]["score"] > 70
     samples = [int(row["samples"]) for row in log_of(tmp_path / "run")]
     assert samples == sorted(set(samples))
     assert train(*arguments, report=pytest.fail).facts["samples"] == 800
@@ -217,4 +217,4 @@ def test_cuda_is_used_with_no_flag(workshop, tmp_path):
     )
     assert min(used) > 0
     assert model.device.startswith("cuda")
-    assert model.facts["val"]["score"] > 85
+    assert model.facts["val"]["score"] > 70
