@@ -58,7 +58,7 @@ def bench_one_view(model, views, race, report):
             "indoor": lambda: [model.predict(view, threads=1) for view in views[::5]],
             "aerial-lidar": lambda: aerial.predict(tile, threads=1),
         },
-        7,
+        21,
     )
     points = {"indoor": sum(map(len, views[::5])), "aerial-lidar": len(tile)}
     rows = [[name, f"{1e6 * seconds[name] / points[name]:.2f}"] for name in seconds]

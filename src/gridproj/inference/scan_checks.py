@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 FEWEST_CHECKED = 1000  # points
 _PROBES, _RANK = 16, 8
+_SMALL = 30_000  # points
 
 
 def check_scan(scan: StagedScan, up: str | None) -> None:
@@ -62,10 +63,14 @@ def _spacings(points: SpillFile) -> NDArray[np.float64]:
     probes = sample[(2 * np.arange(_PROBES) + 1) * len(sample) // (2 * _PROBES)]
     distinct = core.voxelize(sample, [1e-9] * 3, 1)[1]
     farthest = distinct[core.k_nearest(distinct, probes, min(12, len(distinct)), 1)[:, -1]]
+    # Reading a small scan once is faster than reading the surroundings of each probe.
+    whole = _seen(points.within(Box())) if points.size < _SMALL else None
     spacings = []
     for probe, radius in zip(probes, np.linalg.norm(farthest - probes, axis=1), strict=True):
         x, y, _ = probe.tolist()
-        offsets = _seen(points.within(Box(x, y, x, y).grown(1.001 * radius + 1e-9))) - probe
+        box = Box(x, y, x, y).grown(1.001 * radius + 1e-9)
+        near = _seen(points.within(box)) if whole is None else whole.compress(box.holds(whole), 0)
+        offsets = near - probe
         squares = np.unique(np.einsum("ij,ij->i", offsets, offsets))
         spacings.append(np.sqrt(squares[: _RANK + 1].max(initial=0)))
     return np.array(spacings)
