@@ -56,6 +56,10 @@ def pixels(n):
     def assign(values, blank):
         blank[idx[:, 0], idx[:, 1]] = values
 
+    def assign_channels_first():
+        rows, columns = tensors[1][0].T
+        torch.zeros(8, *shape)[:, rows, columns] = tensors[0][0].T
+
     yield Case(
         "rasterize",
         "NumPy indexing",
@@ -72,7 +76,7 @@ def pixels(n):
         "nn.rasterize",
         "torch indexing",
         lambda: nn.rasterize(*tensors, shape),
-        lambda: assign(tensors[0][0], torch.zeros(*shape, 8)),
+        assign_channels_first,
     )
     yield Case(
         "metrics.neighbour_recall",

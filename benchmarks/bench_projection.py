@@ -31,7 +31,7 @@ def quality(clouds, images):
 
 def bench_table_4(race, report):
     """It takes about half a minute."""
-    clouds = inputs.objects(16)
+    clouds = inputs.objects(10)
     methods = {
         "the paper's method": peers.Peer(peers.draw_as_the_paper),
         "best assembly of libraries": peers.Peer(peers.draw_with_best_libraries),

@@ -54,7 +54,7 @@ def oracle(ids, cloud, scored):
 def stages(points, count):
     clock = [time.perf_counter()]
     spacing = point_spacing(points, threads=1)
-    core.voxelize(points, spacing / 2, 1)
+    core.voxelize(points, [spacing / 2] * 3, 1)
     clock.append(time.perf_counter())
     voxels = Voxels(points, spacing / 2, threads=1)
     tables, spatial = geometric_tables(voxels, spacing)
