@@ -91,8 +91,10 @@ def mean_and_deviation(values):
 if __name__ == "__main__":
     kind, data = sys.argv[1:]
     for study in STUDIES[kind]:
-        print(f"\n| {study.recipe} | {' | '.join(study.scores)} | minutes |\n|---|---|---|---|")
+        print(f"\n| {study.recipe} | {' | '.join(study.scores)} | minutes | by seed |")
+        print("|---" * 5 + "|")
         for change in study.changes:
             runs = [trained(study, change, seed, data) for seed in range(study.seeds)]
             figures = " | ".join(map(mean_and_deviation, zip(*runs, strict=True)))
-            print(f"| {' '.join(change) or 'no change'} | {figures} |", flush=True)
+            seeds = ", ".join(f"{score:.1f}" for score, *_ in runs)
+            print(f"| {' '.join(change) or 'no change'} | {figures} | {seeds} |", flush=True)

@@ -2,7 +2,7 @@
 
     python benchmarks/layouts.py SHAPENETPART_FOLDER
 
-The paper's recipe takes most of a second for a shape, so every layout is made once, for a part of
+The paper's method takes most of a second for a shape, so every layout is made once, for a part of
 the data, and kept. It takes about half an hour.
 """
 

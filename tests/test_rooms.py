@@ -1,7 +1,5 @@
 """Squaring a scan, and the generated rooms and mixed scenes that a model of rooms trains on."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,7 +11,7 @@ import gridproj
 from gridproj.axes import turn, with_z_up
 from gridproj.features.scan_inputs import ScanInputs
 from gridproj.features.walls import squaring
-from gridproj.inference import room_checks, scans
+from gridproj.inference import scans
 from gridproj.inference.delivery import label_files
 from gridproj.inference.label_tile import label_tile
 from gridproj.io.columns import COLOUR
@@ -175,19 +173,35 @@ def test_a_view_in_the_cameras_frame_is_refused_until_up_is_given(model, signs, 
     assert np.array_equal(model.predict(view, up=up), model.predict(with_z_up(view, up)))
 
 
-def test_a_room_is_refused_only_if_another_axis_up_is_clearly_better(model, monkeypatch):
-    def sure_if_upright(tile, how):
-        low, middle = np.percentile(tile.points[:, 2], [1, 30])  # the floor has over 30%
-        return SimpleNamespace(probabilities=np.array(0.75 if middle - low < 0.1 else 0.6))
-
-    monkeypatch.setattr(room_checks, "label_tile", sure_if_upright)
-    assert len(model.predict(VIEW.points)) == len(VIEW)
-    with pytest.raises(ValueError, match="seems to have y up"):
-        model.predict(VIEW.points[:, [1, 2, 0]])
+@pytest.mark.parametrize("heading", [35, 90, 180, 250])
+def test_a_view_is_refused_with_y_up_and_taken_with_z_up_at_any_heading(model, heading):
+    upright = with_z_up(depth_view(), "-y") @ turn("z", heading)
+    assert len(model.predict(upright)) == len(model.predict(np.add(upright, 100))) == len(upright)
+    for call in model.predict, model.superpoints:
+        with pytest.raises(ValueError, match="depth camera"):
+            call(upright[:, [1, 2, 0]])
 
 
-def test_views_that_happen_to_touch_are_not_labelled_as_one(model, tmp_path):
+def test_a_storey_is_refused_with_y_up_but_a_stairwell_is_not(model):
+    box = np.random.default_rng(0).random((30_000, 3))
+    box[:, 0] = box[:, 0].round()
+    assert len(model.predict(box * [4, 3, 10])) == len(box)
+    with pytest.raises(ValueError, match="storey with y up"):
+        model.predict(box * [9, 2.7, 12])
+
+
+def test_a_validation_scan_that_would_be_refused_ends_no_run(tmp_path):
+    for split, points in ("train", VIEW.points), ("val", depth_view()):
+        (tmp_path / split).mkdir()
+        cloud = gridproj.PointCloud(points, {"classification": 5 + 7 * (points[:, 1] > 1)})
+        gridproj.write(tmp_path / split / "a.npz", cloud)
+    settings = ["training.epochs=1", "training.batch=1", "crops.points=2000"]
+    assert train("indoor", tmp_path, tmp_path / "run", settings=settings).facts["val"]["scans"] == 1
+
+
+@pytest.mark.parametrize(("east", "neighbours"), [(0, 0), (50, 1)])
+def test_files_that_touch_are_one_scan_unless_beside_the_origin(model, tmp_path, east, neighbours):
     for number in range(2):
-        gridproj.write(tmp_path / f"{number}.ply", np.add(VIEW.points, [4 * number, 0, 0]))
+        gridproj.write(tmp_path / f"{number}.ply", np.add(VIEW.points, [east + 4 * number, 0, 0]))
     results = label_files(model, [tmp_path], tmp_path / "out", up="z")
-    assert [result["neighbours"] for result in results] == [0, 0]
+    assert [result["neighbours"] for result in results] == [neighbours] * 2

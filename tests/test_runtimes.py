@@ -51,7 +51,7 @@ def test_the_runtimes_give_the_same_labels_on_any_number_of_threads(both):
         expected = np.concatenate(on_torch.predict(clouds, **options))
     # Rounding can move the border of a superpoint, and with it many points.
     has_superpoints = on_onnx.task == "scans" and on_onnx.settings.has_superpoints
-    assert (found == expected).mean() >= (0.98 if has_superpoints else 0.999)
+    assert (found == expected).mean() >= (0.99 if has_superpoints else 0.999)
     copy = pickle.loads(pickle.dumps(on_onnx))
     assert np.array_equal(copy.predict(clouds[1]), on_onnx.predict(clouds[1]))
 

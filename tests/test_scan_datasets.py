@@ -144,7 +144,7 @@ def test_a_thinned_piece_is_as_dense_as_it_says_and_reaches_as_far_as_asked(tmp_
     assert piece.radii.max() == pytest.approx(40, abs=2)
 
 
-def test_a_copy_of_the_data_has_the_same_checksum_and_a_longer_file_does_not(tmp_path, monkeypatch):
+def test_a_copy_of_the_data_has_the_same_checksum_and_other_labels_do_not(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "_SURVEYED", 1)  # so that only the first file is read
     for seed in range(3):
         gridproj.write(tmp_path / f"{seed}.npz", town(500, seed))
@@ -156,5 +156,5 @@ def test_a_copy_of_the_data_has_the_same_checksum_and_a_longer_file_does_not(tmp
     first = checksum()
     os.utime(tmp_path / "1.npz", (0, 0))
     assert checksum() == first
-    gridproj.write(tmp_path / "1.npz", town(600), overwrite=True)
+    gridproj.write(tmp_path / "1.npz", town(500, 1, {2: 20, 5: 600, 6: -3}), overwrite=True)
     assert checksum() != first

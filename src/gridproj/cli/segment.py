@@ -119,6 +119,8 @@ def segment(
             step("reporting", 1)
             write_report(report, results, loaded, up, threads)
     common.say_metres([result["input"] for result in results if result.get("took_metres")])
+    if loaded.task == "scans" and loaded.settings.inputs.square and not up:
+        common.say("z was taken to be up; a room on its side is hard to tell, so give --up if not")
     done = [result for result in results if "error" not in result]
     lines = [*map(_line, done), *_shares(done, loaded.labels.names)]
     alone = sum(not result.get("neighbours") for result in done)

@@ -168,10 +168,10 @@ def load_scans(
     if root.is_file():
         return ScanSet([root], read, data, data.classes, data.ignore)
     checked_folder(root, split)
-    for layout in s3dis, vkitti, semantickitti:
-        if (paths := layout.find(root, split or "val", data.fold)) is not None:
-            names, ignored = data.classes or layout.NAMES, (*layout.IGNORED, *data.ignore)
-            scans = ScanSet(paths, layout.read, data, names, ignored)
+    for data_set in s3dis, vkitti, semantickitti:
+        if (paths := data_set.find(root, split or "val", data.fold)) is not None:
+            names, ignored = data.classes or data_set.NAMES, (*data_set.IGNORED, *data.ignore)
+            scans = ScanSet(paths, data_set.read, data, names, ignored)
             break
     else:
         scans = ScanSet(_plain_files(root, split, data), read, data, data.classes, data.ignore)

@@ -103,7 +103,7 @@ class ScanInputs(Settings):
     the training scans."""
     square: bool = False
     """Whether each tile is first turned about z, so that its main walls run along x and y. It needs
-    `context = []`."""
+    `context = []`. Such a model is taken to be of rooms, and checks which way is up as for them."""
 
     def __post_init__(self) -> None:
         if self.voxel is not None:

@@ -84,7 +84,8 @@ class ScanSettings:
     las_codes: bool
     """Whether its codes are LAS's, so that 2 is ground and 7 and 18 are noise."""
     flat: bool
-    """Whether its training scans are terrain. If so, a scan that seems on its side is refused."""
+    """Whether its training scans are terrain. If so, a scan that seems on its side is refused. If
+    not, files with no CRS that lie beside the origin are not taken for neighbours."""
 
     @property
     def has_superpoints(self) -> bool:

@@ -144,11 +144,14 @@ def _footprint(source: labelled.Source, request: Request) -> Footprint | None:
     except ValueError:
         return None
     crs, keep = projected_crs(corners), request.options.get("keep", ())
-    # Indoors, each file is likely to be in a frame of its own, unless it states one.
-    if not np.isfinite(corners.points).all() or not (crs or request.model.settings.flat):
+    if not np.isfinite(corners.points).all():
         return None
     box = np.array([*itertools.product(*(corners.points * scale).T)])
     xy = with_z_up(box, ScanOptions(**request.options).up or "z")[:, :2]
+    # Indoors, a file with no CRS that lies beside its origin is probably in a frame of its own.
+    is_beside_origin = (abs(xy.mean(axis=0)) < 1.5 * np.ptp(box, axis=0).max()).all()
+    if is_beside_origin and not (crs or request.model.settings.flat):
+        return None
     (west, south), (east, north) = xy.min(axis=0).tolist(), xy.max(axis=0).tolist()
     # Files with and without kept classes must not be grouped: no point may join a kept class, so a
     # raw tile would get no ground.

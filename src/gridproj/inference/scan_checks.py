@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gridproj._core import core
+from gridproj.inference.room_checks import check_room
 from gridproj.inference.spill import Box, SpillFile
 from gridproj.inference.staged import IS_INPUT, StagedScan
 from gridproj.terrain import evident_up
@@ -14,15 +15,14 @@ from gridproj.terrain import evident_up
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gridproj.inference.spill import Records
-
-FEWEST_CHECKED = 1000  # points
+_FEWEST = 1000  # a scan with fewer points is not checked
 _PROBES, _RANK = 16, 8
-_SMALL = 30_000  # points
+# The most points for which a check reads the whole scan: for the up axis, and for the spacing.
+_WHOLE_FOR_UP, _WHOLE_FOR_SPACING = 100_000, 30_000
 
 
 def check_scan(scan: StagedScan, up: str | None) -> None:
-    if scan.inputs < FEWEST_CHECKED or not len(_seen(scan.points.sampled)):
+    if scan.inputs < _FEWEST or not len(_seen(scan.points.sampled)):
         return
     if blank := scan.scales.blank():
         raise ValueError(f"the model needs the field {blank[0]!r}, which is all zero here")
@@ -36,7 +36,11 @@ def check_scan(scan: StagedScan, up: str | None) -> None:
                 f"its point spacing is {np.median(spacings):.3g} m, and the model takes {low:.3g} "
                 f"to {high:.3g} m; check its units (--units), or train a model on scans like it"
             )
-    if up is None and scan.settings.flat and (axis := _up_of(scan.points)) in ("x", "y"):
+    if up is not None:
+        return
+    if scan.settings.inputs.square:
+        check_room(_sample(scan.points))
+    if scan.settings.flat and (axis := evident_up(_sample(scan.points))) in ("x", "y"):
         raise ValueError(
             f"it seems to have {axis} up, not z; say which it is with --up {axis} or up={axis!r} "
             f"(-{axis} if that points down), or insist with --up z"
@@ -47,14 +51,8 @@ def _seen(records: NDArray[Any]) -> NDArray[np.float64]:
     return np.ascontiguousarray(records["xyz"][records["flag"] == IS_INPUT])
 
 
-def input_sample(points: SpillFile) -> Records:
-    """The records that the networks see: all of them in a small scan, and else a sample."""
-    records = points.within(Box()) if points.size < 100_000 else points.sampled
-    return records.compress(records["flag"] == IS_INPUT)
-
-
-def _up_of(points: SpillFile) -> str | None:
-    return evident_up(np.ascontiguousarray(input_sample(points)["xyz"]))
+def _sample(points: SpillFile) -> NDArray[np.float64]:
+    return _seen(points.within(Box()) if points.size < _WHOLE_FOR_UP else points.sampled)
 
 
 def _spacings(points: SpillFile) -> NDArray[np.float64]:
@@ -64,7 +62,7 @@ def _spacings(points: SpillFile) -> NDArray[np.float64]:
     distinct = core.voxelize(sample, [1e-9] * 3, 1)[1]
     farthest = distinct[core.k_nearest(distinct, probes, min(12, len(distinct)), 1)[:, -1]]
     # Reading a small scan once is faster than reading the surroundings of each probe.
-    whole = _seen(points.within(Box())) if points.size < _SMALL else None
+    whole = _seen(points.within(Box())) if points.size < _WHOLE_FOR_SPACING else None
     spacings = []
     for probe, radius in zip(probes, np.linalg.norm(farthest - probes, axis=1), strict=True):
         x, y, _ = probe.tolist()

@@ -22,7 +22,6 @@ from gridproj.inference.model import (
     softmax,
     without_nan_rows,
 )
-from gridproj.inference.room_checks import check_room
 from gridproj.inference.scan_checks import check_scan
 from gridproj.inference.scan_options import ScanOptions
 from gridproj.inference.segmentation import Segmentation, with_nan_rows
@@ -52,6 +51,8 @@ class ScanModel(Model):
 
     task = "scans"
     settings: ScanSettings
+    checks_scans = True
+    """Whether it refuses a scan that seems to have the wrong unit or up axis."""
 
     def __init__(self, labels: Labels, settings: ScanSettings, runtime: Runtime) -> None:
         super().__init__(labels, runtime)
@@ -88,7 +89,7 @@ class ScanModel(Model):
             category: must be None; only models of parts take one.
             units: "m", "cm", "mm", "ft" or "us-ft", in place of the CRS's. With neither, metres.
             up: the axis that points up, such as "y" or "-z", or a vector that does. The default is
-                z. A model of terrain or of rooms then refuses a scan that clearly has another.
+                z. Terrain, a camera's view or a whole storey that lies on its side is then refused.
             seed: for the points that MuGNet samples from each superpoint.
             tile: the approximate limit on the points in one tile, not counting its margin.
             keep: codes of the cloud's `classification` to leave as they are. No point leaves such
@@ -159,8 +160,6 @@ class ScanModel(Model):
             size, counts = scan.points.size, list[int]()
             scan.read_around(around)
             how = Labeller(self.labels, self.settings, self.runtime, options, scan.kept_codes)
-            if options.up is None and self.settings.inputs.square:
-                check_room(scan, how)
             whole = LabelStore(codes, size, options.height, folder)
 
             def label(tile: Tile) -> None:
@@ -214,5 +213,6 @@ class ScanModel(Model):
             StagedScan(self.settings, options, size, folder, ranks.threads(threads))
         ) as scan:
             scan.read(chunks)
-            check_scan(scan, options.up)
+            if self.checks_scans:
+                check_scan(scan, options.up)
             yield scan

@@ -135,19 +135,14 @@ def cut_tile(scan: StagedScan, box: Box, margin: float, context: Context | None)
     records, inputs = scan.points.within(box.grown(margin)), scan.settings.inputs
     if inputs.grid == "centred":  # its voxels are pooled in the order of their points
         records = records.take(records["row"].argsort())
-    if context is not None:
-        context = context_near(context, box.grown(margin), scan)
-    return tile_of(scan, records, box.holds(records["xyz"]) & (records["row"] >= 0), context)
-
-
-def tile_of(
-    scan: StagedScan, records: Records, is_own: NDArray[np.bool_], context: Context | None
-) -> Tile:
-    inputs, is_input = scan.settings.inputs, records["flag"] == IS_INPUT
+    is_own = box.holds(records["xyz"]) & (records["row"] >= 0)
+    is_input = records["flag"] == IS_INPUT
     left_out = records.compress(is_own & ~is_input)
     left_out["xyz"] -= scan.origin
     if not is_input.all():
         records, is_own = records.compress(is_input), is_own[is_input]
+    if context is not None:
+        context = context_near(context, box.grown(margin), scan)
     points, fields = records["xyz"] - scan.origin, scan.scales.encode(records["fields"])
     if inputs.square and len(points):
         matrix = squaring(points, inputs.metres(1), scan.threads)

@@ -1,5 +1,6 @@
 """The task of labelling scans."""
 
+import copy
 import dataclasses
 import json
 from pathlib import Path
@@ -208,10 +209,8 @@ class ScanTask:
     def validate(self) -> dict[str, Any] | None:
         if self.val is None:
             return None
-        # Turn off the checks of spacing and up axis, so that an odd scan cannot end a run.
-        inputs = dataclasses.replace(self.model.settings.inputs, spacing=None)
-        settings = dataclasses.replace(self.model.settings, inputs=inputs, flat=False)
-        lenient = ScanModel(self.model.labels, settings, self.model.runtime)
+        lenient = copy.copy(self.model)
+        lenient.checks_scans = False  # so that an odd scan cannot end a run
         try:
             return evaluate_scans(
                 [(lenient, self.val)], most=_VALIDATED, shared=True, threads=torch.get_num_threads()

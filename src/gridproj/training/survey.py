@@ -23,6 +23,8 @@ _SURVEYED = 100  # the most scans that are read, if the classes are known before
 # a model accepts a spacing this many times finer, or coarser, than any training scan's
 _DENSER, _SPARSER = 5, 2.5
 
+_END = 16_384  # bytes
+
 
 @dataclass
 class Survey:
@@ -33,7 +35,7 @@ class Survey:
     possible: set[int] = field(default_factory=set)
     """Every code that some point has, or that its label allows."""
     checksum: int = 0
-    """A checksum of the labels and some points, and of the size of each unread scan."""
+    """A checksum of the labels and some points, and of the size and end of each unread scan."""
     spacings: list[float] = field(default_factory=list)
     common_fields: tuple[str, ...] = (*COLOUR, "intensity")
     las_votes: list[bool] = field(default_factory=list)
@@ -45,9 +47,9 @@ class Survey:
         check_patterns(scans.data.any_of_in, scans.paths, "data.any_of_in")
         for path in scans.paths[:: 1 + len(scans.paths) // _SURVEYED if scans.names else 1]:
             survey._add(path)
-        # Not their times, so that a run resumes on a copy of the data.
-        sizes = [p.stat().st_size for p in scans.paths if p not in survey.sizes and p.is_file()]
-        survey.checksum = zlib.crc32(np.array(sizes, np.int64).data, survey.checksum)
+        for path in scans.paths:
+            if path not in survey.sizes and path.is_file():
+                survey.checksum = zlib.crc32(_size_and_end(path), survey.checksum)
         return survey
 
     def _add(self, path: Path) -> None:
@@ -142,3 +144,11 @@ def check_patterns(patterns: Iterable[str], paths: list[Path], key: str) -> None
 
 def _rounded(value: float) -> float:
     return float(f"{value:.2g}")
+
+
+def _size_and_end(path: Path) -> bytes:
+    """Bytes that change with a file's labels. Unlike its time, they are the same in a copy."""
+    with path.open("rb") as file:
+        size = path.stat().st_size
+        file.seek(max(size - _END, 0))
+        return str(size).encode() + file.read()
