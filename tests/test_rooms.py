@@ -8,7 +8,9 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import gridproj
+from gridproj import plot
 from gridproj.axes import turn, with_z_up
+from gridproj.features.fields import encoded_fields
 from gridproj.features.scan_inputs import ScanInputs
 from gridproj.features.walls import squaring
 from gridproj.inference import scans
@@ -205,3 +207,33 @@ def test_files_that_touch_are_one_scan_unless_beside_the_origin(model, tmp_path,
         gridproj.write(tmp_path / f"{number}.ply", np.add(VIEW.points, [east + 4 * number, 0, 0]))
     results = label_files(model, [tmp_path], tmp_path / "out", up="z")
     assert [result["neighbours"] for result in results] == [neighbours] * 2
+
+
+BYTES = np.random.default_rng(0).integers(0, 256, (50, 3))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        dict(zip("RGB", BYTES.T, strict=True)),
+        {"colors": BYTES * 257},
+        {"rgb": BYTES / 250},  # a little too bright
+        {f"column_{4 + i}": BYTES[:, i].astype(float) for i in range(3)},
+    ],
+)
+def test_colour_is_found_in_its_usual_forms(fields):
+    inputs = ScanInputs(0.04, (), optional=COLOUR)
+    found = encoded_fields(gridproj.PointCloud(np.zeros((50, 3)), fields), inputs)
+    assert found == pytest.approx(BYTES / 255, abs=0.025)
+
+
+def test_unnamed_normals_are_not_colour():
+    fields = {f"column_{4 + i}": BYTES[:, i] / 255 for i in range(3)}
+    cloud = gridproj.PointCloud(np.zeros((50, 3)), fields)
+    assert not encoded_fields(cloud, ScanInputs(0.04, (), optional=COLOUR)).any()
+
+
+def test_a_picture_of_a_room_has_no_ceiling_and_only_the_far_walls():
+    points = np.array([[0, 0, 0], [0, 0, 3], [2, 2, 1], [-2, -2, 1], [1, 1, 1]])
+    codes = np.array([FLOOR, CEILING, WALL, WALL, TABLE])
+    assert np.flatnonzero(plot.cutaway(points, codes, dict(enumerate(NAMES)))).tolist() == [0, 3, 4]

@@ -43,6 +43,7 @@ _LAS_COLOURS = {
     17: "#7a5cc8",
     18: "#7d1670",
 }
+_TURN, _TILT = np.radians([55, 28])  # the direction that a cloud is seen from
 _UPRIGHT = {"x": [1, 2, 0], "y": [2, 0, 1], "z": [0, 1, 2]}
 
 
@@ -81,6 +82,19 @@ def cloud(
         labels = _labels(labels, len(xyz))[rows]
         colours = _colours(labels, las_codes)
     return _show(_render(upright, colours), axes, labels, names, las_codes=las_codes)
+
+
+def cutaway(points: NDArray[Any], codes: NDArray[Any], names: Mapping[int, str]) -> NDArray[Any]:
+    """Which points of a room `cloud` should draw: all but the ceiling and the nearer walls."""
+
+    def is_a(name: str) -> NDArray[np.bool_]:
+        return np.isin(codes, [code for code in names if names[code] == name])
+
+    if not is_a("floor").any():
+        return np.ones(len(points), bool)
+    nearness = points[:, :2] @ [np.cos(_TURN), np.sin(_TURN)]
+    is_near = nearness > np.median(nearness[is_a("floor")])
+    return np.asarray(~(is_a("ceiling") | (is_a("wall") & is_near)))
 
 
 def class_colours(codes: Sequence[int], las_codes: bool) -> dict[int, str]:
@@ -189,7 +203,7 @@ def _rows_to_draw(count: int) -> NDArray[np.int64]:
 
 def _render(xyz: NDArray[Any], colours: NDArray[Any]) -> NDArray[Any]:
     """Render points as discs with a depth buffer. Matplotlib's scatter draws a path for each."""
-    turn, tilt = np.radians([55, 28])
+    turn, tilt = _TURN, _TILT
     right = np.array([-np.sin(turn), np.cos(turn), 0])
     near = np.array([np.cos(turn) * np.cos(tilt), np.sin(turn) * np.cos(tilt), np.sin(tilt)])
     view = (xyz - xyz[0]) @ np.stack([np.cross(right, near), right, near], axis=1)

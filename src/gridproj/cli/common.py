@@ -77,9 +77,11 @@ def report(result: Any, text: str, as_json: bool) -> None:
 
 
 def check_target(output: Path, suffixes: tuple[str, ...], force: bool, *inputs: Path) -> None:
+    for each in inputs:
+        each.stat()  # a missing input is the likelier mistake
     if output.suffix.lower() not in suffixes:
         raise ValueError(f"{output}: the output must end in one of {' '.join(suffixes)}")
-    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
+    if output.exists() and any(output.samefile(each) for each in inputs):
         raise ValueError(f"{output}: it is the input too; choose another output")
     check_name(output)
     check_output(output, force)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from gridproj import _checks
 from gridproj._extras import require_nn
-from gridproj.features.fields import NORMALS, with_normals
+from gridproj.features.fields import NORMALS, with_usual_names
 from gridproj.io import PointCloud, naming_file
 from gridproj.io.columns import COLOUR
 from gridproj.labels import Labels
@@ -45,7 +45,7 @@ class ShapeSet:
 
     def usual_fields(self) -> tuple[str, ...]:
         """The colour, normal and intensity fields that every shape has, unless all zero."""
-        every = [with_normals(shape.fields or {}) for shape in self.shapes]
+        every = [with_usual_names(shape.fields or {}) for shape in self.shapes]
         found = list[str]()
         for names in COLOUR, NORMALS, ("intensity",):
             if all(own.keys() >= {*names} and any(own[n].any() for n in names) for own in every):

@@ -9,7 +9,7 @@ import numpy as np
 
 from gridproj import _checks
 from gridproj.features.scan_inputs import ScanInputs
-from gridproj.io.columns import COLOUR
+from gridproj.io.columns import COLOUR, COLOUR_ARRAYS
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -31,8 +31,8 @@ def raw_fields(cloud: PointCloud, inputs: Inputs) -> NDArray[np.float32]:
     fields = cloud.fields
     if set(RETURNS) & set(inputs.names):
         fields = _returns(cloud) | fields
-    if set(NORMALS) & set(inputs.names):
-        fields = with_normals(fields)
+    if {*NORMALS, *COLOUR} & set(inputs.names):
+        fields = with_usual_names(fields)
     table = np.zeros((len(cloud), len(inputs.names)), np.float32)
     for column, name in zip(table.T, inputs.names, strict=True):
         if name in fields:
@@ -56,9 +56,25 @@ def normals(fields: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
     return {}
 
 
-def with_normals(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields, with any normals under the names NORMALS too."""
-    return normals(fields) | dict(fields)
+def with_usual_names(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields, with any normals and colour under the names NORMALS and COLOUR too."""
+    return normals(fields) | _colours(fields) | dict(fields)
+
+
+def _colours(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Find colour under another usual name, or in a table with no header, and key it by COLOUR."""
+    known = {name.lower(): np.asarray(values) for name, values in fields.items()}
+    for names in COLOUR, "rgb":
+        if all(name in known for name in names):
+            return {colour: known[name] for colour, name in zip(COLOUR, names, strict=True)}
+    for name in COLOUR_ARRAYS:
+        if name in known and known[name].shape[1:] in ((3,), (4,)):
+            return dict(zip(COLOUR, known[name].T, strict=False))
+    # After x, y and z, exactly three columns of bytes are colour. Normals have fractions.
+    unnamed = [known[name] for name in known if name.startswith("column_")]
+    if len(unnamed) == 3 and all(np.isin(each, range(256)).all() for each in unnamed):
+        return dict(zip(COLOUR, unnamed, strict=True))
+    return {}
 
 
 def _finite(values: Any, name: str, n: int) -> NDArray[Any]:
@@ -124,7 +140,8 @@ class FieldScales:
             elif name in self.inputs.optional and is_even[i]:
                 table[:, i] = 0  # LAS fills a field that it lacks with one value
             elif name in COLOUR:
-                full = 65535 if brightest > 255 else 255 if brightest > 1 else 1
+                # with room for a value that processing has pushed just past the end of its range
+                full = 65535 if brightest > 2 * 255 else 255 if brightest > 2 else 1
                 table[:, i] = raw[:, i] / full
             elif name in RETURNS:
                 table[:, i] = np.sqrt(raw[:, i].clip(min=0))

@@ -14,7 +14,7 @@ import numpy as np
 
 from gridproj import las_codes, ranks
 from gridproj.axes import with_z_up
-from gridproj.features.fields import with_normals
+from gridproj.features.fields import with_usual_names
 from gridproj.inference.label_store import LabelStore
 from gridproj.inference.model import Model
 from gridproj.inference.scan_options import ScanOptions
@@ -150,7 +150,11 @@ class OpenFile:
         if "rotation" in self.facts:
             points, up = points @ np.transpose(self.facts["rotation"]), model.settings.up
         points, las_codes = with_z_up(points, up), getattr(model.settings, "las_codes", False)
-        figure = plot.cloud(points, shown.fields["codes"], names=names, las_codes=las_codes)
+        codes = shown.fields["codes"]
+        if model.task == "scans" and model.settings.inputs.square:
+            is_shown = plot.cutaway(points, codes, names)
+            points, codes = points[is_shown], codes[is_shown]
+        figure = plot.cloud(points, codes, names=names, las_codes=las_codes)
         save_figure(figure, self.target, overwrite)
 
     def _write_fields(self, found: Packed | LabelStore, field: str, overwrite: bool) -> list[str]:
@@ -268,7 +272,7 @@ def _label_object(file: OpenFile) -> Packed:
     file.facts |= {name: getattr(result, name) for name in names}
     for name in "rotation", "up_vector":
         file.facts[name] = getattr(result, name).round(6).tolist()
-    inputs, fields = request.model.settings.inputs, with_normals(cloud.fields)
+    inputs, fields = request.model.settings.inputs, with_usual_names(cloud.fields)
     file.facts["missing_fields"] = [name for name in inputs.optional if name not in fields]
     valid, codes = cloud.valid, np.unique(request.model.labels.codes if result.parts else [-1])
     file.valid = None if valid.all() else valid

@@ -14,7 +14,16 @@ import numpy as np
 from numpy.lib import format as npy
 
 from gridproj.io.cloud import PointCloud
-from gridproj.io.columns import AXES, COLOUR, cloud_from, distinct, numbered, own_columns, own_name
+from gridproj.io.columns import (
+    AXES,
+    COLOUR,
+    COLOUR_ARRAYS,
+    cloud_from,
+    distinct,
+    numbered,
+    own_columns,
+    own_name,
+)
 from gridproj.io.damage import check_count, decoding
 from gridproj.io.header import Header
 from gridproj.io.output import atomic_output
@@ -26,7 +35,6 @@ if TYPE_CHECKING:
 
 VERSION = 1
 _POINTS = ("points", "xyz", "pos", "coords", "coord", "vertices")
-_COLOURS = ("rgb", "color", "colors", "colour", "colours")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +81,7 @@ def read(file: BinaryIO, path: Path) -> PointCloud:
         if not 1 <= values.ndim <= 2 or values.shape[:1] != first.shape[:1]:
             others[name] = values
         elif (
-            name.lower() in _COLOURS
+            name.lower() in COLOUR_ARRAYS
             and values.shape[1:] == (3,)
             and not is_ours
             and "red" not in columns

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 AXES = ("x", "y", "z")
 COLOUR = ("red", "green", "blue")
+COLOUR_ARRAYS = ("rgb", "color", "colors", "colour", "colours")
+"""The names of an (n, 3) array that holds colour."""
 
 # The aliases of each standard name, best first. A column's name is matched without its case,
 # punctuation, unit or CloudCompare's prefix.
