@@ -23,6 +23,18 @@ def field_with_bales(seed):
     return gridproj.PointCloud(points, {"classification": np.where(is_bale, 40, codes)})
 
 
+def test_tiles_with_only_the_ground_classified_erase_no_other_class(tmp_path):
+    points, classes = landscapes.town(30_000)
+    codes = np.where(classes == 2, 2, 1)
+    write(tmp_path / "train/a.npz", gridproj.PointCloud(points, {"classification": codes}))
+    codes[:9] = 0  # never classified, which training does not have
+    write(tmp_path / "val/b.npz", gridproj.PointCloud(points, {"classification": codes}))
+    settings = [*QUICK, "training.epochs=2"]
+    model = train("scans", tmp_path, tmp_path / "run", settings=settings, start_from="aerial-lidar")
+    found = model.predict(points)
+    assert min((found[classes == code] == code).mean() for code in (2, 5, 6)) > 0.7
+
+
 def test_a_new_class_is_learned_and_the_absent_ones_are_kept(tmp_path):
     write(tmp_path / "data/a.npz", field_with_bales(0))
     base, lines = gridproj.load_model("aerial-lidar"), []

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from gridproj.datasets.scans import ScanData
 from gridproj.inference.scans import ScanModel
 from gridproj.inference.torch_runtime import TorchRuntime
 from gridproj.labels import Labels
+from gridproj.las_codes import OTHER
 from gridproj.nn.layers import rows_of
 from gridproj.nn.scan_network import ScanNetwork
 from gridproj.training.crops import Cropping
@@ -30,6 +32,21 @@ def extended(base: ScanModel, labels: Labels, las_codes: bool) -> Labels | None:
         return None
     names = old | {code: name for code, name in labels.names.items() if code not in old} | named
     return Labels(names, {"scan": list(names)}, labels.ignored)
+
+
+def with_unclassified(data: ScanData, base: ScanModel, present: Collection[int]) -> ScanData:
+    """Read LAS's codes 0 and 1 as a delivery means them, unless the recipe has a say.
+
+    0 was never classified. 1 is whatever its maker did not classify, so it may be any of the base
+    model's classes that are not `present` in the data.
+    """
+    if data.classes or not base.settings.las_codes:
+        return data
+    ignore = data.ignore if 0 in base.labels.names else tuple({*data.ignore, 0})
+    absent = [code for code in base.labels.names if code not in present]
+    is_open = absent and OTHER in present and OTHER in base.labels.names
+    any_of = {OTHER: (OTHER, *absent)} if is_open else {}
+    return dataclasses.replace(data, ignore=ignore, any_of=any_of | data.any_of)
 
 
 def for_rehearsal(cropping: Cropping) -> Cropping:

@@ -31,7 +31,13 @@ from gridproj.training.crops import Crops
 from gridproj.training.loop import Batch
 from gridproj.training.losses import class_loss
 from gridproj.training.recipe import ScanRecipe
-from gridproj.training.rehearsal import Teacher, agreement_loss, extended, for_rehearsal
+from gridproj.training.rehearsal import (
+    Teacher,
+    agreement_loss,
+    extended,
+    for_rehearsal,
+    with_unclassified,
+)
 from gridproj.training.scan_batches import ScanBatches
 from gridproj.training.survey import Survey
 from gridproj.training.targets import Targets
@@ -47,8 +53,13 @@ class ScanTask:
     """The `Task` for a model of scans. It keeps a `base` model's classes if the codes agree."""
 
     def __init__(self, recipe: ScanRecipe, root: Path, base: ScanModel | None = None) -> None:
-        self.recipe, self.survey = recipe, Survey.of(_training_scans(root, recipe.data))
-        survey = self.survey
+        survey = Survey.of(_training_scans(root, recipe.data))
+        if base and survey.las_codes:
+            data = with_unclassified(recipe.data, base, survey.possible)
+            if data != recipe.data:
+                recipe = dataclasses.replace(recipe, data=data)
+                survey = Survey.of(_training_scans(root, data))
+        self.recipe, self.survey = recipe, survey
         try:
             self.val: ScanSet | None = (
                 None if root.is_file() else load_scans(root, "val", recipe.data)
@@ -115,6 +126,8 @@ class ScanTask:
                 f"  {title}: "
                 + ("generated only" if is_noise else f"{self.survey.counts[code]:,} points")
             )
+        for code, classes in self.recipe.data.any_of.items():
+            lines.append(f"code {code} stands for any of {', '.join(map(str, classes))}")
         meaning = "LAS's, so 7 and 18 are noise" if las_codes else "not LAS's"
         return [*lines, f"the codes are taken to be {meaning}; set data.las_codes to change this"]
 
