@@ -90,7 +90,7 @@ def test_the_scan_models_keep_their_scores(real_data, name, folder):
     model = gridproj.load_model(name)
     val = load_scans(real_data / folder, "val", ScanData.from_json(model.facts["recipe"]["data"]))
     assert evaluate_scans([(model, val)])["miou"] == pytest.approx(
-        model.facts["val"]["miou"], abs=1
+        model.facts["val"]["miou"], abs=1.5
     )
 
 

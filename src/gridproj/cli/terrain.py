@@ -67,4 +67,11 @@ def terrain(
             on_progress=lambda done: step("gridding", done),
         )
     text = f"{output}: the {kind}, in {grid.columns:,} x {grid.rows:,} cells of {grid.cell:g}"
+    if not surface:
+        source = (
+            f"what {model} calls ground" if model else f"class 2 of {field or 'classification'!r}"
+        )
+        text += f", from {source}"
+    if not (surface or model or field):
+        text += "; if segment wrote its labels to 'prediction', add --field prediction"
     common.report({"output": str(output), "kind": kind} | grid._asdict(), text, as_json)
