@@ -97,6 +97,7 @@ def without(module, folder, *arguments):
 
 
 def test_what_is_missing_says_how_to_install_it(tmp_path):
+    gridproj.write(tmp_path / "a.ply", np.eye(3))
     segment = "segment", "a.ply", "-o", "b.ply", "--model"
     result = without("gridproj_research", tmp_path, *segment, "shapenet-parts")
     assert_one_line_error(result, "pip install", "models/research")
